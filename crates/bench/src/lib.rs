@@ -1,0 +1,1 @@
+//! Internal to flopcast, with no stable API: benchmark executors, sampling and workers.

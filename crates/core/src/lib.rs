@@ -1,0 +1,25 @@
+//! Internal to flopcast, with no stable API: kernels, systems and costs.
+//!
+//! A [`Kernel`] is at once a benchmark request, a profile key and a cost query, which is what makes
+//! measured and modelled costs interchangeable.
+
+mod cost;
+mod dtype;
+mod error;
+pub mod kernel;
+mod keyword;
+pub mod system;
+pub mod units;
+
+pub use cost::{Cost, CostModel, Load, Origin, Timing};
+pub use dtype::DType;
+pub use error::{InputError, check_count, check_positive, did_you_mean};
+pub use kernel::{
+    Attention, AttentionAlgorithm, Collective, CollectiveOp, Gemm, GemmLayout, Kernel, Pass, Stream, StreamOp,
+};
+pub use system::System;
+
+#[doc(hidden)]
+pub mod macro_support {
+    pub use {schemars, serde};
+}

@@ -1,0 +1,1 @@
+//! Internal to flopcast, with no stable API: kernel and network models, and profile look-up.

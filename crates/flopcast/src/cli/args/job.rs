@@ -1,0 +1,1 @@
+//! The JOB argument and the flags that override it.

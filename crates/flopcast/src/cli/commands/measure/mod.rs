@@ -1,0 +1,12 @@
+//! Measuring this machine: `bench` and `doctor`.
+
+use crate::cli::{Failure, Output};
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self, _output: Output) -> Result<(), Failure> {
+        match self {}
+    }
+}

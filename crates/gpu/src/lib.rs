@@ -1,0 +1,1 @@
+//! Internal to flopcast, with no stable API: run-time bindings to ROCm and CUDA.

@@ -1,0 +1,1 @@
+//! Jobs, from flopcast's own files and from other tools' settings.

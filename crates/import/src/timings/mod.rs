@@ -1,0 +1,1 @@
+//! Kernel timings from other tools' output.

@@ -1,0 +1,101 @@
+//! The `parallel` table.
+
+use flopcast_core::keyword_enum;
+
+keyword_enum! {
+    /// What the data-parallel group splits among its members.
+    pub enum Sharding {
+        None = "none" | "ddp",
+        /// Optimizer state.
+        Zero1 = "zero1",
+        /// Optimizer state and gradients.
+        Zero2 = "zero2",
+        /// Optimizer state, gradients and weights.
+        Fsdp = "fsdp" | "zero3",
+    }
+}
+
+keyword_enum! {
+    pub enum Schedule {
+        Gpipe = "gpipe",
+        OneFOneB = "1f1b",
+        Interleaved = "interleaved",
+        /// Zero bubble within the memory of 1F1B.
+        Zb1p = "zb1p",
+        /// Zero bubble within twice the memory of 1F1B.
+        Zb2p = "zb2p",
+        Zbv = "zbv",
+        ZbvHalf = "zbv-half",
+        ZbvMin = "zbv-min",
+        Dualpipe = "dualpipe",
+    }
+}
+
+impl Schedule {
+    /// Whether each rank holds two chunks, the first running down the ranks and the second back up.
+    pub const fn is_v_shaped(self) -> bool {
+        matches!(self, Self::Zbv | Self::ZbvHalf | Self::ZbvMin)
+    }
+
+    /// Whether weight gradients are computed apart from input gradients.
+    pub const fn splits_backward(self) -> bool {
+        !matches!(self, Self::Gpipe | Self::OneFOneB | Self::Interleaved)
+    }
+
+    /// The rank that holds a stage. DualPipe holds a second copy on the mirror rank.
+    pub const fn rank_of(self, stage: usize, ranks: usize) -> usize {
+        if self.is_v_shaped() && stage >= ranks { 2 * ranks - 1 - stage } else { stage % ranks }
+    }
+}
+
+keyword_enum! {
+    pub enum MoeDispatcher {
+        AllToAll = "alltoall",
+        AllGather = "allgather",
+        /// Sends a token to each node once, however many of its experts are there.
+        Deepep = "deepep",
+    }
+}
+
+keyword_enum! {
+    /// How context-parallel ranks see each other's keys and values.
+    pub enum ContextExchange {
+        Ring = "ring" | "p2p",
+        AllGather = "allgather" | "all_gather",
+        /// Trades the split of the sequence for a split of the heads.
+        AllToAll = "alltoall" | "a2a",
+    }
+}
+
+super::optional_table! {
+    /// How the work is split. The data-parallel size follows from `cluster.gpus`.
+    #[serde(deny_unknown_fields)]
+    Parallel {
+        tp: u64,
+        pp: u64,
+        /// Model chunks on each pipeline rank.
+        vpp: u64,
+        cp: u64,
+        ep: u64,
+        /// Tensor parallelism of the experts.
+        etp: u64,
+        sequence_parallel: bool,
+        sharding: Sharding,
+        /// GPUs in one sharding group, for hybrid sharding; left out, the whole data-parallel group.
+        shard_size: u64,
+        /// With `fsdp`: whether weights are gathered again for the backward pass.
+        reshard_after_forward: bool,
+        schedule: Schedule,
+        /// Layers on each pipeline rank.
+        stage_layers: Vec<u64>,
+        /// Layers in each of the `pp` x `vpp` chunks, in model order.
+        chunk_layers: Vec<u64>,
+        overlap_dp: bool,
+        overlap_tp: bool,
+        overlap_ep: bool,
+        moe_dispatcher: MoeDispatcher,
+        cp_exchange: ContextExchange,
+        /// Megabytes of gradients in one reduction.
+        dp_bucket_mb: f64,
+    }
+}

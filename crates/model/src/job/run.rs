@@ -1,0 +1,53 @@
+//! A real run: a job and what was measured.
+
+use flopcast_core::keyword_enum;
+use serde::{Deserialize, Serialize};
+
+use super::Job;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    #[serde(default)]
+    pub id: String,
+    /// Runs of one table, stack and cluster.
+    #[serde(default)]
+    pub family: String,
+    pub job: Job,
+    pub measured: Measured,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<Peer>,
+}
+
+keyword_enum! {
+    /// The pipeline rank whose memory was read.
+    pub enum MemoryRank {
+        First = "first",
+        Last = "last",
+        Max = "max",
+    }
+}
+
+super::optional_table! {
+    Measured {
+        step_time_s: f64,
+        peak_allocated_gib: f64,
+        peak_reserved_gib: f64,
+        memory_rank: MemoryRank,
+        stage_peak_allocated_gib: Vec<f64>,
+        oom: bool,
+        /// The run saved memory in a way that no key states.
+        fit_unknown: bool,
+        latency_s: f64,
+        ttft_s: f64,
+        tpot_s: f64,
+    }
+}
+
+super::optional_table! {
+    /// Another tool's published prediction for the run.
+    Peer {
+        tool: String,
+        step_time_s: f64,
+        peak_gib: f64,
+    }
+}

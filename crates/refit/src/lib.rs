@@ -1,0 +1,1 @@
+//! Fitting shared by the programs that refit flopcast's constants.

@@ -1,0 +1,6 @@
+//! Internal to flopcast, with no stable API: schedules, memory, training, serving and search.
+
+pub mod pipeline;
+pub mod planning;
+pub mod serving;
+pub mod training;

@@ -1,0 +1,1 @@
+//! Layout search, scaling, cost and what-if studies.

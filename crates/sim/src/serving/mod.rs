@@ -1,0 +1,1 @@
+//! Inference: prefill, decode, memory tiers, energy and processing-in-memory.

@@ -1,0 +1,1 @@
+//! The projection of one training step.

@@ -1,0 +1,1 @@
+//! Internal to flopcast, with no stable API: profiles and regression statistics.
