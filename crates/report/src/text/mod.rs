@@ -1,1 +1,15 @@
 //! Tables and figures for the terminal.
+//!
+//! Every block renders without a final newline, and [`blocks`] sets them apart. Users' text may go
+//! into any of them: control characters are shown as escapes, never obeyed.
+
+pub mod format;
+mod pairs;
+mod prose;
+mod table;
+mod terminal;
+
+pub use pairs::Pairs;
+pub use prose::{bar, blocks, clean, heading, note, paragraph, verdict, warnings};
+pub use table::Table;
+pub use terminal::{Tone, adapt_to_terminal};
