@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::units::{GIB, GIGA};
-use crate::{DType, keyword_enum};
+use crate::{DType, InputError, keyword_enum};
+
+mod validate;
 
 keyword_enum! {
     /// The family whose fitted constants a device uses.
@@ -53,6 +55,9 @@ pub struct System {
 pub struct Gpu {
     /// The kind of GPU. A profile serves only systems of the kind that it was measured on.
     pub kind: String,
+    /// For hardware that does not exist yet, the preset whose profiles lend it their efficiency.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     pub architecture: DeviceArchitecture,
     pub compute_units: u64,
     pub clock_mhz: f64,
@@ -78,12 +83,14 @@ pub struct Node {
     /// GPUs in a node; for a TPU, chips in a slice.
     pub gpus: u64,
     /// GPUs that the scale-up links reach, where that is more than one node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub domain_gpus: Option<u64>,
     pub topology: Topology,
     pub links_per_gpu: u64,
     /// One direction of one link.
     pub link_gb_per_s: f64,
     /// Links between each pair of GPUs, for an irregular topology.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link_matrix: Option<Vec<Vec<u64>>>,
 }
 
@@ -95,8 +102,10 @@ pub struct Network {
     /// Gigabits a second, in one direction of one NIC.
     pub nic_gbps: f64,
     /// GPUs with full bandwidth between them; left out, the whole cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_gpus: Option<u64>,
     /// Bandwidth inside a pod over bandwidth between pods; left out, 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oversubscription: Option<f64>,
 }
 
@@ -104,6 +113,15 @@ impl Gpu {
     /// Dense matrix FLOP/s, if the GPU has the format.
     pub fn peak_flops(&self, dtype: DType) -> Option<f64> {
         self.flops_per_clock.get(&dtype).map(|rate| rate * self.compute_units as f64 * self.clock_mhz * 1e6)
+    }
+
+    /// Dense matrix FLOP/s, or a refusal of `key` that lists the formats that the GPU has.
+    pub fn require(&self, dtype: DType, key: &str) -> Result<f64, InputError> {
+        self.peak_flops(dtype).ok_or_else(|| {
+            let formats: Vec<&str> = self.flops_per_clock.keys().map(|format| format.as_str()).collect();
+            let problem = format!("{} has no {dtype} matrix units", self.kind);
+            InputError::new(key, problem, format!("use one of {}", formats.join(", ")))
+        })
     }
 
     pub fn memory_bytes(&self) -> f64 {
