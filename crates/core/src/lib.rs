@@ -8,6 +8,7 @@ mod dtype;
 mod error;
 pub mod kernel;
 mod keyword;
+pub mod memory_system;
 pub mod system;
 pub mod units;
 
