@@ -1,0 +1,93 @@
+//! The file format: JSON with one run, measurement or failure on each line.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use flopcast_core::InputError;
+use serde::{Deserialize, Serialize};
+
+use super::{FailedKernel, Measurement, Profile, REPAIR, Run};
+
+const FORMAT: &str = "flopcast-profile";
+/// Any new key or keyword needs a new version, since an older flopcast would drop it when rewriting.
+pub const FORMAT_VERSION: u64 = 1;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    format: String,
+    version: u64,
+    system: Option<String>,
+    gpu: Option<String>,
+    runs: Vec<Run>,
+    measurements: Vec<Measurement>,
+    failures: Vec<FailedKernel>,
+}
+
+/// The keys that every version has.
+#[derive(Deserialize)]
+struct Heading {
+    format: Option<String>,
+    version: Option<u64>,
+}
+
+impl Profile {
+    pub fn from_json(bytes: &[u8], file: impl Display) -> Result<Self, InputError> {
+        let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+        let Document { format, version, system, gpu, runs, measurements, failures } =
+            serde_json::from_slice(bytes).map_err(|error| diagnose(bytes, &error, &file))?;
+        check_heading(&Heading { format: Some(format), version: Some(version) }, &file)?;
+        let profile = Self { system, gpu, runs, measurements, failures };
+        profile.validate().map_err(|error| error.in_file(file))?;
+        Ok(profile)
+    }
+
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        write!(out, "{{\n  \"format\": \"{FORMAT}\",\n  \"version\": {FORMAT_VERSION}")?;
+        for (key, value) in [("system", &self.system), ("gpu", &self.gpu)] {
+            write!(out, ",\n  \"{key}\": {}", serde_json::to_string(value)?)?;
+        }
+        write_list(out, "runs", &self.runs)?;
+        write_list(out, "measurements", &self.measurements)?;
+        write_list(out, "failures", &self.failures)?;
+        out.write_all(b"\n}\n")
+    }
+}
+
+fn write_list(out: &mut impl Write, key: &str, items: &[impl Serialize]) -> io::Result<()> {
+    write!(out, ",\n  \"{key}\": [")?;
+    for (index, item) in items.iter().enumerate() {
+        out.write_all(if index == 0 { b"\n    " } else { b",\n    " })?;
+        serde_json::to_writer(&mut *out, item)?;
+    }
+    out.write_all(if items.is_empty() { b"]" } else { b"\n  ]" })
+}
+
+fn check_heading(heading: &Heading, file: &impl Display) -> Result<(), InputError> {
+    match heading.version {
+        _ if heading.format.as_deref() != Some(FORMAT) => Err(not_a_profile(file)),
+        Some(FORMAT_VERSION) => Ok(()),
+        Some(version) if version > FORMAT_VERSION => Err(InputError::of_file(
+            file,
+            format!("is a newer profile, of version {version}; this flopcast reads version {FORMAT_VERSION}"),
+            "upgrade flopcast",
+        )),
+        _ => Err(InputError::of_file(file, "is a damaged profile: it has no valid `version`", REPAIR)),
+    }
+}
+
+fn not_a_profile(file: &impl Display) -> InputError {
+    let fix = "name a file written by `flopcast bench`, or convert this one with `flopcast profile import`";
+    InputError::of_file(file, "is not a flopcast profile", fix)
+}
+
+/// Tells a newer or foreign file from a damaged one.
+fn diagnose(bytes: &[u8], error: &serde_json::Error, file: &impl Display) -> InputError {
+    let damaged = InputError::of_file(file, format!("is a damaged profile: {error}"), REPAIR);
+    match serde_json::from_slice(bytes) {
+        Ok(heading) => check_heading(&heading, file).err().unwrap_or(damaged),
+        Err(_) if bytes.trim_ascii().is_empty() => InputError::of_file(file, "is empty", REPAIR),
+        Err(_) if bytes.trim_ascii_start().starts_with(b"{") => damaged,
+        Err(_) => not_a_profile(file),
+    }
+}

@@ -1,0 +1,153 @@
+//! A profile: measurements of one kind of GPU, with the runs that took them.
+
+mod json;
+mod measurement;
+mod method;
+mod run;
+mod series;
+
+use flopcast_core::InputError;
+use rustc_hash::FxHashSet;
+
+pub use json::FORMAT_VERSION;
+pub use measurement::{Check, FailedKernel, Measurement, Telemetry};
+pub use method::{Condition, Method, Selection};
+pub use run::Run;
+pub use series::Series;
+
+const MAX_RUNS: usize = 10_000;
+const REPAIR: &str = "restore the file from a copy or from version control, or measure again";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Profile {
+    /// The system's name. Imported output does not always tell.
+    pub system: Option<String>,
+    /// The kind of GPU, as a system file names it.
+    pub gpu: Option<String>,
+    pub runs: Vec<Run>,
+    pub measurements: Vec<Measurement>,
+    pub failures: Vec<FailedKernel>,
+}
+
+impl Profile {
+    pub fn new(system: &str, gpu: &str) -> Self {
+        Self { system: Some(system.to_owned()), gpu: Some(gpu.to_owned()), ..Self::default() }
+    }
+
+    /// Adds a run, and makes `measurements` its own.
+    pub fn add_run(&mut self, run: Run, measurements: impl IntoIterator<Item = Measurement>) {
+        let adopt = |measurement| Measurement { run: run.id.clone(), ..measurement };
+        self.measurements.extend(measurements.into_iter().map(adopt));
+        self.runs.push(run);
+    }
+
+    /// The distinct release labels, oldest run first.
+    pub fn releases(&self) -> Vec<&str> {
+        let mut seen = FxHashSet::default();
+        self.runs
+            .iter()
+            .filter_map(|run| run.release.as_deref())
+            .filter(|&label| seen.insert(label))
+            .collect()
+    }
+
+    /// Takes in all of `other`. What both hold is kept once, so merging again changes nothing.
+    pub fn merge(&mut self, other: Self) -> Result<(), InputError> {
+        self.check_same_device(&other)?;
+        for run in &other.runs {
+            if self.runs.iter().any(|own| own.id == run.id && !own.same_setup(run)) {
+                let problem = format!("two different runs have the id `{}`", run.id);
+                return Err(InputError::new("runs", problem, "give the edited copy another id"));
+            }
+        }
+        for run in other.runs {
+            match self.runs.iter_mut().find(|own| own.id == run.id) {
+                Some(own) => own.unfinished &= run.unfinished,
+                None => self.runs.push(run),
+            }
+        }
+        self.system = self.system.take().or(other.system);
+        self.gpu = self.gpu.take().or(other.gpu);
+        self.measurements.extend(other.measurements);
+        self.failures.extend(other.failures);
+        self.sort();
+        Ok(())
+    }
+
+    /// Refuses a profile of other hardware.
+    pub fn check_same_device(&self, other: &Self) -> Result<(), InputError> {
+        let conflict = |key: &str, own: &str, theirs: &str| {
+            let problem = format!("timings of {theirs} cannot join those of {own}");
+            Err(InputError::new(key, problem, "keep each device in a profile of its own"))
+        };
+        if let (Some(own), Some(theirs)) = (&self.gpu, &other.gpu)
+            && own != theirs
+        {
+            return conflict("gpu", own, theirs);
+        }
+        // A virtual function or a partition reports its device's name with a further word.
+        let extends =
+            |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with(' '));
+        match (self.device(), other.device()) {
+            (Some(own), Some(theirs)) if own != theirs && !extends(own, theirs) && !extends(theirs, own) => {
+                conflict("device", own, theirs)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The name that the device reported.
+    pub fn device(&self) -> Option<&str> {
+        self.runs.iter().find_map(|run| run.device.as_deref())
+    }
+
+    /// Puts everything in the order of the file, and drops exact duplicates.
+    pub fn sort(&mut self) {
+        self.runs.sort_by_cached_key(|run| (run.timestamp(), run.id.clone()));
+        self.measurements.sort_by(|a, b| {
+            let by_samples = || a.samples_us.partial_cmp(&b.samples_us).unwrap_or(std::cmp::Ordering::Equal);
+            (&a.kernel, &a.method, &a.run).cmp(&(&b.kernel, &b.method, &b.run)).then_with(by_samples)
+        });
+        self.measurements.dedup();
+        self.failures.sort();
+        self.failures.dedup();
+    }
+
+    pub fn validate(&self) -> Result<(), InputError> {
+        if self.runs.len() > MAX_RUNS {
+            let problem = format!("{} runs are above the limit of {MAX_RUNS}", self.runs.len());
+            return Err(InputError::new("runs", problem, "start a new profile"));
+        }
+        let mut ids = FxHashSet::default();
+        for (index, run) in self.runs.iter().enumerate() {
+            let fault = |problem| Err(InputError::new(format!("runs[{index}]"), problem, REPAIR));
+            if !ids.insert(run.id.as_str()) {
+                return fault(format!("the id `{}` is used twice", run.id));
+            }
+            if run.timestamp().is_none() {
+                return fault(format!("`{}` is not a time such as 2026-01-31T12:00:00Z", run.time));
+            }
+        }
+        let known = |run: &str| match ids.contains(run) {
+            true => Ok(()),
+            false => Err(InputError::new("run", format!("`{run}` is not among the runs"), REPAIR)),
+        };
+        let within = |list: &str, index: usize, error: InputError| InputError {
+            key: Some(format!("{list}[{index}].{}", error.key.as_deref().unwrap_or_default())),
+            ..error
+        };
+        for (index, measurement) in self.measurements.iter().enumerate() {
+            let checked = measurement.validate().and_then(|()| known(&measurement.run));
+            checked.map_err(|error| within("measurements", index, error))?;
+        }
+        for (index, failure) in self.failures.iter().enumerate() {
+            let checked = failure.kernel.validate().and_then(|()| known(&failure.run));
+            checked.map_err(|error| within("failures", index, error))?;
+        }
+        Ok(())
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
