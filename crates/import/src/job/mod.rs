@@ -1,1 +1,28 @@
-//! Jobs, from flopcast's own files and from other tools' settings.
+//! Jobs, systems and measured runs, from flopcast's own files and from other tools'.
+//!
+//! Every reader gives a [`Draft`]: dotted keys, each with its source. Flags go on top as [`Overrides`],
+//! and [`Draft::load`] checks the result or asks for what is missing.
+
+mod detect;
+mod draft;
+mod expression;
+mod huggingface;
+mod model;
+mod native;
+mod overrides;
+mod presets;
+mod resolve;
+mod runs;
+mod schema;
+mod system;
+
+pub use draft::{Draft, ReadOptions};
+pub use model::load_model;
+pub use overrides::Overrides;
+pub use presets::model_presets;
+pub use resolve::{LoadedJob, Reading};
+pub use runs::{load_anchors, load_runs, parse_runs};
+pub use schema::{job_schema, system_schema};
+pub use system::load_system;
+
+pub use crate::document::Source;

@@ -1,0 +1,93 @@
+//! A job on its way from a file and flags to a checked [`Job`](flopcast_model::Job).
+
+use std::path::Path;
+
+use flopcast_core::InputError;
+use flopcast_model::job::Measured;
+use serde_json::Value;
+
+use super::{detect, model};
+use crate::document::{Settings, Source};
+
+/// What a file says about a job. Any key may be missing still.
+#[derive(Debug, Clone, Default)]
+pub struct Draft {
+    /// The job's keys, such as `parallel.tp`. Keys under `system.` change the system.
+    pub(crate) settings: Settings,
+    /// Keys to use where neither a file nor a flag gives one.
+    pub(crate) fallbacks: Settings,
+    pub(crate) file: Option<String>,
+    /// The kind of file, in words.
+    pub(crate) format: Option<&'static str>,
+    pub(crate) warnings: Vec<String>,
+    /// What the file measured, when it is a log or a run.
+    pub(crate) measured: Option<Measured>,
+    /// How the global batch follows from the data-parallel size, for tools that don't state it.
+    pub(crate) batch_rule: Option<(BatchRule, Source)>,
+    /// Whether the file has a `serving` table, even an empty one.
+    pub(crate) is_serving: bool,
+    /// Further keys that must be given, where a default would be a guess about what the file describes.
+    pub(crate) required: Vec<&'static str>,
+    /// Whether `cluster.gpus` defaults to the fewest nodes that hold the layout.
+    pub(crate) fewest_nodes: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum BatchRule {
+    /// Sequences of each model replica in one step.
+    PerReplica(u64),
+    /// Micro-batches of each model replica in one step.
+    MicroBatches(u64),
+}
+
+/// How to read other tools' files.
+#[derive(Debug, Clone, Default)]
+pub struct ReadOptions {
+    /// The Primus checkout with the presets; left out, the one above the file.
+    pub primus_root: Option<std::path::PathBuf>,
+    /// Primus settings that beat those of an experiment.
+    pub primus_overrides: Vec<(String, String)>,
+}
+
+impl Draft {
+    /// Reads a file of any known kind, told apart by its content.
+    pub fn read(path: &Path, options: &ReadOptions) -> Result<Self, InputError> {
+        let mut draft = detect::read(path, options).map_err(|error| error.in_file(path.display()))?;
+        draft.file = Some(path.display().to_string());
+        Ok(draft)
+    }
+
+    pub(crate) fn of_format(format: &'static str) -> Self {
+        Self { format: Some(format), ..Self::default() }
+    }
+
+    pub(crate) fn set(&mut self, key: &str, value: impl Into<Value>, source: &Source) {
+        self.settings.insert(key, value, source.clone());
+    }
+
+    /// Gives `key` a value for when neither the file nor a flag does.
+    pub fn set_fallback(&mut self, key: &str, value: impl Into<Value>, reason: &str) {
+        self.fallbacks.insert(key, value, Source::named(reason));
+    }
+
+    /// Makes `cluster.gpus` default to the fewest nodes that hold the layout.
+    pub fn default_to_fewest_nodes(&mut self) {
+        self.fewest_nodes = true;
+    }
+
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        let warning = warning.into();
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Replaces the model with a preset or a Hugging Face configuration.
+    pub(crate) fn set_model(&mut self, name: &str, folder: &Path, source: &Source) -> Result<(), InputError> {
+        let model = model::load(name, folder).map_err(|error| source.blame(error))?;
+        self.settings.take_prefixed("model.");
+        self.settings.extend(model.settings);
+        self.warnings.extend(model.warnings);
+        Ok(())
+    }
+}

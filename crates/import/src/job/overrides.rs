@@ -1,0 +1,104 @@
+//! Flags on top of a file.
+
+use std::path::Path;
+
+use flopcast_core::InputError;
+use serde_json::Value;
+
+use super::native::{TABLES, unknown_table};
+use super::{Draft, model};
+use crate::document::{Settings, Source, value_of_argument};
+use crate::text::excerpt;
+
+/// Keys that describe another key's value, and so lapse when a flag changes that.
+const DEPENDENTS: [(&str, &[&str]); 5] = [
+    ("model.num_layers", &["parallel.stage_layers", "parallel.chunk_layers", "training.recompute_layer_ids"]),
+    ("parallel.pp", &["parallel.stage_layers", "parallel.chunk_layers"]),
+    ("parallel.vpp", &["parallel.chunk_layers"]),
+    ("parallel.sharding", &["parallel.shard_size", "parallel.reshard_after_forward"]),
+    (
+        "training.recompute",
+        &["training.recompute_num_layers", "training.recompute_layer_ids", "training.recompute_modules"],
+    ),
+];
+
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    model: Option<(String, Source)>,
+    precision: Option<(Value, Source)>,
+    settings: Settings,
+}
+
+impl Overrides {
+    /// Sets a dotted `key` from the text given to `flag`. `auto`, `null` or no text leaves the key out.
+    ///
+    /// `model` is a preset or a path, and `precision` goes to whichever of `training` and `serving` the job has.
+    /// Keys under `run.` say what a log leaves out about its own run.
+    pub fn set(&mut self, key: &str, text: &str, flag: &str) -> Result<(), InputError> {
+        let (source, value) = (Source::named(flag), value_of_argument(text));
+        match key {
+            "model" | "model.preset" => self.model = Some((text.trim().to_owned(), source)),
+            "precision" => self.precision = Some((value, source)),
+            _ => {
+                let own_key = key.strip_prefix("run.").unwrap_or(key);
+                let table = own_key.split('.').next().unwrap_or_default();
+                if !TABLES.contains(&table) || table == own_key {
+                    return Err(source.blame(unknown_table(table)));
+                }
+                self.settings.insert(key, value, source);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes `table.key=value`.
+    pub fn assign(&mut self, assignment: &str) -> Result<(), InputError> {
+        let Some((key, text)) = assignment.split_once('=') else {
+            let problem = format!("`{}` has no `=`", excerpt(assignment));
+            return Err(InputError::new("--set", problem, "write it like parallel.tp=8"));
+        };
+        self.set(key.trim(), text, "--set")
+    }
+
+    /// Splits off the keys under `run.`.
+    pub(super) fn split(&self) -> (Self, Self) {
+        let mut of_job = self.clone();
+        (Self { settings: of_job.settings.take_prefixed("run."), ..Self::default() }, of_job)
+    }
+
+    pub(super) fn apply(&self, draft: &mut Draft) -> Result<(), InputError> {
+        if let Some((name, source)) = &self.model {
+            let depth = draft.settings.get::<u64>("model.num_layers").ok().flatten();
+            draft.set_model(name, Path::new(""), source)?;
+            if depth.is_some() && depth != draft.settings.get("model.num_layers")? {
+                self.drop_dependents(draft, DEPENDENTS[0].1, source);
+            }
+        }
+        if let Some(layers) = self.settings.get("model.num_layers")? {
+            model::resize_patterns(&mut draft.settings, layers)?;
+        }
+        for (key, dependents) in DEPENDENTS {
+            if self.settings.mentions(key) && self.settings.word(key)? != draft.settings.word(key)? {
+                self.drop_dependents(draft, dependents, &Source::named(key));
+            }
+        }
+        draft.settings.extend(self.settings.clone());
+        if let Some((precision, source)) = &self.precision {
+            let serves = draft.is_serving || draft.settings.has_prefixed("serving.");
+            draft.set(
+                if serves { "serving.precision" } else { "training.precision" },
+                precision.clone(),
+                source,
+            );
+        }
+        Ok(())
+    }
+
+    fn drop_dependents(&self, draft: &mut Draft, dependents: &[&str], cause: &Source) {
+        for key in dependents {
+            if draft.settings.remove(key).is_some() && !self.settings.mentions(key) {
+                draft.warn(format!("the file's `{key}` is left out, since the command line changes {cause}"));
+            }
+        }
+    }
+}
