@@ -11,5 +11,6 @@ mod terminal;
 
 pub use pairs::Pairs;
 pub use prose::{bar, blocks, clean, heading, note, paragraph, verdict, warnings};
+pub(crate) use table::Align;
 pub use table::Table;
 pub use terminal::{Tone, adapt_to_terminal};

@@ -1,0 +1,18 @@
+// Shows a mark's <title> at once, and on touch. Without scripts the browser shows it after a pause.
+const tip = document.getElementById("tip");
+for (const title of document.querySelectorAll(".chart title")) {
+  title.parentNode.dataset.tip = title.textContent;
+  title.remove();
+}
+function show({ target, clientX, clientY }) {
+  tip.hidden = !target.dataset?.tip;
+  if (tip.hidden) return;
+  tip.textContent = target.dataset.tip;
+  const above = clientY - tip.offsetHeight - 12;
+  const rightmost = document.documentElement.clientWidth - tip.offsetWidth - 4;
+  tip.style.left = `${Math.max(4, Math.min(clientX + 12, rightmost))}px`;
+  tip.style.top = `${above < 4 ? clientY + 18 : above}px`;
+}
+addEventListener("pointermove", show);
+addEventListener("pointerdown", show);
+addEventListener("scroll", () => (tip.hidden = true));
