@@ -27,7 +27,7 @@ pub fn truth(path: &str) -> Option<PathBuf> {
 /// The binary, started in the repository's root.
 pub fn flopcast() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_flopcast"));
-    command.current_dir(repository()).env_remove("RUST_LOG");
+    command.current_dir(repository()).env_remove("RUST_LOG").env_remove("COLUMNS");
     command
 }
 

@@ -9,6 +9,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser};
+use flopcast_report::text;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
@@ -33,12 +34,15 @@ struct Cli {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    text::adapt_to_terminal();
     start_logging(cli.verbose);
     match cli.command.run(Output { json: cli.json }) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
-            // With stderr closed there is nobody left to tell.
-            let _ = writeln!(std::io::stderr(), "{failure}");
+            for line in failure.to_string().lines() {
+                // With stderr closed there is nobody left to tell.
+                let _ = writeln!(std::io::stderr(), "{}", text::clean(line));
+            }
             ExitCode::from(failure.exit_code())
         }
     }

@@ -1,0 +1,138 @@
+//! The two ends of the model: the embedding, and the output layer with its loss.
+
+use flopcast_core::{CollectiveOp, DType, Pass, StreamOp};
+
+use super::builder::{Builder, stream};
+use super::linear::{Linear, Split};
+use super::{Module, Overlap, Work};
+use crate::job::PositionEmbedding;
+use crate::stack::Loss;
+
+/// Parts of the sequence that a chunked loss works through, as torchtitan sets it.
+const LOSS_CHUNKS: f64 = 8.0;
+
+impl Builder<'_> {
+    pub fn embedding(&mut self) {
+        let (shard, hidden) = (self.shard, self.model.hidden_size);
+        self.module = Module::Embedding;
+        let rows = shard.vocab_rows(self.model.vocab_size);
+        let mut words = self.operator("words");
+        words.weights.count = rows as f64 * hidden as f64;
+        words.output_bytes = self.hidden_bytes();
+        words.run(Work::Forward, self.stream(StreamOp::Gather, Pass::Forward, shard.tokens(), hidden), 1);
+        words.run(Work::WeightGrad, self.stream(StreamOp::Gather, Pass::Backward, shard.tokens(), hidden), 1);
+        // The gradient is made dense, and then added to the lasting one.
+        words.run(Work::WeightGrad, self.stream(StreamOp::Add, Pass::Forward, rows, hidden), 2);
+        words.workspace_bytes = shard.bytes(rows, hidden);
+        let sum = |op| self.tp_transfer(op, shard.bytes(shard.tokens(), hidden), Overlap::Blocking);
+        if shard.sequence_parallel {
+            self.exchange(&mut words, sum(CollectiveOp::ReduceScatter));
+        } else {
+            self.communicate(&mut words, Work::Forward, sum(CollectiveOp::AllReduce), 1);
+        }
+        self.push(words);
+
+        if self.model.position_embedding_type == PositionEmbedding::LearnedAbsolute {
+            self.add_hidden("positions");
+            let table = self.model.max_position_embeddings.unwrap_or(0) as f64 * hidden as f64;
+            self.operators.last_mut().expect("just pushed").weights.count = table;
+        }
+        self.hidden_dropout();
+    }
+
+    pub fn head(&mut self) {
+        self.output(self.model.untie_embeddings_and_output_weights);
+    }
+
+    /// Joins the hidden state to the next token's embedding, and runs one more layer and loss on that.
+    pub fn prediction(&mut self) {
+        let hidden = self.model.hidden_size;
+        self.module = Module::Embedding;
+        self.hidden_norm("hidden_norm");
+        self.hidden_norm("embedding_norm");
+        let join = self.describe("join", Split::Column, 2 * hidden, hidden.div_ceil(self.shard.tp));
+        self.linear(Linear { bias: false, ..join });
+        self.layer(self.model.layer_kind(self.model.num_layers - 1), false);
+        self.output(false);
+    }
+
+    fn output(&mut self, owns_weights: bool) {
+        let (shard, hidden) = (self.shard, self.model.hidden_size);
+        self.module = Module::Output;
+        self.hidden_norm("norm");
+        let vocab = shard.vocab_rows(self.model.vocab_size);
+        let rows = if self.is_training() { shard.tokens() } else { shard.batch };
+        let linear = self.describe("logits", Split::Column, hidden, vocab);
+        let mut logits = self.linear_operator(Linear { rows, bias: false, quantised: false, ..linear });
+        if !owns_weights {
+            logits.weights.count = 0.0;
+        }
+        if !self.is_training() {
+            let gathered = shard.bytes(rows, vocab * shard.tp);
+            let gather = self.tp_transfer(CollectiveOp::AllGather, gathered, Overlap::Blocking);
+            self.communicate(&mut logits, Work::Forward, gather, 1);
+            return self.push(logits);
+        }
+        let loss = LossCost::of(shard.stack.loss);
+        let count = rows as f64 * vocab as f64;
+        // By the time that this runs the loss has freed what it saved, all but the logits' gradient.
+        let gradient = logits.output_bytes * loss.live_share;
+        logits.workspace_bytes +=
+            shard.bytes(vocab, hidden) + gradient - logits.output_bytes - loss.saved_bytes * count;
+        self.push(logits);
+        self.loss(loss, rows, vocab);
+    }
+
+    fn loss(&mut self, cost: LossCost, rows: u64, vocab: u64) {
+        let dtype = if cost.in_fp32 { DType::Fp32 } else { self.shard.dtype() };
+        let mut loss = self.operator("loss");
+        loss.run(
+            Work::Forward,
+            stream(StreamOp::CrossEntropy, Pass::Forward, dtype, rows, vocab),
+            cost.passes.0,
+        );
+        loss.run(
+            Work::InputGrad,
+            stream(StreamOp::CrossEntropy, Pass::Backward, dtype, rows, vocab),
+            cost.passes.1,
+        );
+        // The largest logit, the target's logit and the sum of exponentials, each one fp32 a token.
+        let statistic = self.tp_transfer(CollectiveOp::AllReduce, 4.0 * rows as f64, Overlap::Blocking);
+        self.communicate(&mut loss, Work::Forward, statistic, 3);
+        loss.saved_bytes = cost.saved_bytes * rows as f64 * vocab as f64;
+        loss.workspace_bytes = cost.workspace_bytes * rows as f64 * vocab as f64;
+        self.push(loss);
+    }
+}
+
+/// What one way of computing the loss spends. Bytes are for each logit.
+#[derive(Clone, Copy)]
+struct LossCost {
+    saved_bytes: f64,
+    workspace_bytes: f64,
+    /// The share of the logits that exists at any one time.
+    live_share: f64,
+    in_fp32: bool,
+    /// Passes over the logits, going forward and backward.
+    passes: (u64, u64),
+}
+
+impl LossCost {
+    fn of(loss: Loss) -> Self {
+        let fused =
+            Self { saved_bytes: 2.0, workspace_bytes: 0.0, live_share: 1.0, in_fp32: false, passes: (1, 1) };
+        let upcast = Self { saved_bytes: 4.0, in_fp32: true, ..fused };
+        match loss {
+            Loss::Fused => fused,
+            Loss::Compiled => Self { workspace_bytes: 2.0, ..fused },
+            Loss::Chunked => Self {
+                saved_bytes: 0.0,
+                workspace_bytes: 12.0 / LOSS_CHUNKS,
+                live_share: 1.0 / LOSS_CHUNKS,
+                ..fused
+            },
+            Loss::InPlace => Self { workspace_bytes: 2.0, passes: (4, 2), ..upcast },
+            Loss::Eager => Self { workspace_bytes: 10.0, passes: (2, 3), ..upcast },
+        }
+    }
+}

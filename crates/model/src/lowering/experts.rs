@@ -1,0 +1,221 @@
+//! A mixture of experts: routing, dispatch, the experts' GEMMs, and combining their outputs.
+
+use flopcast_core::{CollectiveOp, DType, Pass, StreamOp};
+
+use super::builder::{Builder, Transfer, stream};
+use super::linear::{Linear, Split};
+use super::operator::Role;
+use super::{Group, Lane, Module, Operator, Overlap, Work};
+use crate::Experts;
+use crate::job::{MoeDispatcher, RecomputeModule};
+
+/// Small kernels for the scores, top-k, routing map and balancing loss, going forward and backward.
+const FUSED_ROUTING_KERNELS: (u64, u64) = (6, 4);
+const UNFUSED_ROUTING_KERNELS: (u64, u64) = (16, 10);
+
+impl Builder<'_> {
+    pub fn mixture_of_experts(&mut self, experts: Experts) {
+        self.checkpoint(RecomputeModule::Moe, self.hidden_bytes(), |builder| {
+            builder.router(experts);
+            builder.shared_experts();
+            builder.module = Module::Experts;
+            builder.dispatch(experts);
+            builder.routed_experts(experts);
+            builder.combine(experts);
+        });
+    }
+
+    /// Whether every rank that holds experts already has every token, so that none has to move.
+    fn tokens_are_replicated(&self) -> bool {
+        !self.shard.sequence_parallel && self.shard.ep * self.shard.etp == self.shard.tp
+    }
+
+    /// Tokens that this GPU sends to experts.
+    fn routed_tokens(&self) -> f64 {
+        self.shard.tokens() as f64 / self.shard.tp as f64
+    }
+
+    /// Token-expert pairs on an expert rank with the mean load.
+    fn mean_expert_rows(&self, experts: Experts) -> f64 {
+        self.routed_tokens() * (experts.top_k * self.shard.etp) as f64
+    }
+
+    fn busiest_expert_rows(&self, experts: Experts) -> u64 {
+        (self.mean_expert_rows(experts) * self.shard.expert_imbalance).ceil() as u64
+    }
+
+    fn router(&mut self, experts: Experts) {
+        let rows = self.shard.resident_tokens();
+        let scores = self.describe("router", Split::Local, self.model.hidden_size, experts.count);
+        self.linear(Linear { rows, quantised: false, ..scores });
+        let fused = self.shard.stack.fused_routing;
+        let (forward, backward) = if fused { FUSED_ROUTING_KERNELS } else { UNFUSED_ROUTING_KERNELS };
+        let softmax = |pass| stream(StreamOp::Softmax, pass, DType::Fp32, rows, experts.count);
+        let mut top_k = self.operator("top_k");
+        top_k.run(Work::Forward, softmax(Pass::Forward), if self.is_training() { forward } else { 1 });
+        top_k.run(Work::InputGrad, softmax(Pass::Backward), backward);
+        top_k.saved_bytes = 8.0 * rows as f64 * experts.count as f64;
+        self.push(top_k);
+    }
+
+    fn shared_experts(&mut self) {
+        let Some(ffn_size) = self.model.moe_shared_expert_intermediate_size else { return };
+        self.module = Module::SharedExperts;
+        // The router keeps the input that these read.
+        self.checkpoint(RecomputeModule::SharedExperts, 0.0, |builder| {
+            let first = builder.operators.len();
+            builder.tensor_parallel_mlp(ffn_size, !builder.tokens_are_replicated());
+            let up = &mut builder.operators[first];
+            if !up.weights.quantised {
+                up.saved_bytes -= std::mem::take(&mut up.saved_input_bytes);
+            }
+        });
+        if self.model.moe_shared_expert_gate {
+            let gate = self.describe("gate", Split::Local, self.model.hidden_size, 1);
+            let rows = self.shard.resident_tokens();
+            self.linear(Linear { rows, bias: false, quantised: false, shares_input: true, ..gate });
+        }
+        self.add_hidden("sum");
+    }
+
+    fn routed_experts(&mut self, experts: Experts) {
+        let first = self.operators.len();
+        let held = experts.count / self.shard.ep;
+        // A small batch leaves some experts without a token.
+        let tokens = self.routed_tokens() * (self.shard.ep * self.shard.etp) as f64;
+        let active =
+            (held as f64 * chance_of_any(experts.top_k as f64 / experts.count as f64, tokens)).round();
+        let active = (active as u64).max(1);
+        let rows = self.busiest_expert_rows(experts).div_ceil(active);
+        let (hidden, width) = (self.model.hidden_size, experts.ffn_size.div_ceil(self.shard.etp));
+        let up = Linear {
+            rows,
+            experts: Some((held, active)),
+            ..self.describe("up", Split::Local, hidden, width)
+        };
+
+        self.widen(up);
+        self.discard_output(RecomputeModule::MoeAct, |builder| builder.activation(active * rows, width));
+        self.linear(Linear { name: "down", inputs: width, outputs: hidden, ..up });
+
+        let imbalance = (active * rows) as f64 / self.mean_expert_rows(experts);
+        for operator in &mut self.operators[first..] {
+            operator.imbalance = imbalance;
+            operator.model_flops /= imbalance;
+        }
+    }
+
+    fn dispatch(&mut self, experts: Experts) {
+        let mut dispatch = self.move_tokens("dispatch", experts, Work::Forward);
+        if self.tokens_are_replicated() {
+            let sum = self.tp_transfer(CollectiveOp::AllReduce, self.hidden_bytes(), Overlap::Blocking);
+            self.communicate(&mut dispatch, Work::InputGrad, sum, 1);
+        }
+        self.push(dispatch);
+    }
+
+    fn combine(&mut self, experts: Experts) {
+        let mut combine = self.move_tokens("combine", experts, Work::InputGrad);
+        combine.output_bytes = self.hidden_bytes();
+        if !self.shard.stack.fused_routing {
+            // The experts' outputs, for the gradient of the weights that they are summed with.
+            combine.saved_bytes =
+                self.shard.bytes(1, self.model.hidden_size) * self.routed_tokens() * experts.top_k as f64;
+        }
+        let whole = |op| self.tp_transfer(op, self.hidden_bytes(), Overlap::Blocking);
+        if self.tokens_are_replicated() {
+            self.communicate(&mut combine, Work::Forward, whole(CollectiveOp::AllReduce), 1);
+        } else if !self.shard.sequence_parallel {
+            self.exchange(&mut combine, whole(CollectiveOp::AllGather));
+        }
+        self.push(combine);
+    }
+
+    /// Sends tokens to their experts during `outward`, and back in the other direction.
+    fn move_tokens(&self, name: &'static str, experts: Experts, outward: Work) -> Operator {
+        let homeward = if outward == Work::Forward { Work::InputGrad } else { Work::Forward };
+        let (rows, hidden) = (self.busiest_expert_rows(experts), self.model.hidden_size);
+        let mut operator = self.operator(name);
+        operator.role = Role::Exchange;
+        operator.output_bytes = self.shard.bytes(rows, hidden);
+        operator.workspace_bytes = 2.0 * operator.output_bytes;
+
+        // An all-to-all needs the rows sorted by rank before it, and by expert after it.
+        let by_rank_too =
+            self.shard.dispatcher == MoeDispatcher::AllToAll && self.shard.ep * self.shard.etp > 1;
+        let sorts =
+            1 + u64::from(by_rank_too && !self.tokens_are_replicated() && experts.count > self.shard.ep);
+        operator.run(outward, self.stream(StreamOp::Gather, Pass::Forward, rows, hidden), sorts);
+        operator.run(homeward, self.stream(StreamOp::Gather, Pass::Backward, rows, hidden), sorts);
+        if !self.shard.stack.fused_routing {
+            operator.run(Work::Forward, self.copy(rows, hidden), 2);
+            operator.run(Work::InputGrad, self.copy(rows, hidden), 2);
+        }
+        if !self.tokens_are_replicated() {
+            for transfer in self.dispatch_transfers(experts) {
+                self.communicate(&mut operator, outward, transfer, 1);
+                self.communicate(&mut operator, homeward, transfer.reversed(), 1);
+            }
+        }
+        operator
+    }
+
+    fn dispatch_transfers(&self, experts: Experts) -> Vec<Transfer> {
+        use CollectiveOp::{AllGather, AllToAll};
+        let shard = self.shard;
+        let one_copy = self.routed_tokens() * shard.bytes(1, self.model.hidden_size);
+        let transfer = |op, group, copies: f64, overlap| Transfer {
+            lane: Lane::Ep,
+            group,
+            op,
+            bytes: one_copy * copies,
+            overlap,
+        };
+        let all = Group { size: shard.ep * shard.etp, stride: 1 };
+        match shard.dispatcher {
+            MoeDispatcher::AllGather => vec![transfer(AllGather, all, all.size as f64, Overlap::Blocking)],
+            MoeDispatcher::AllToAll => {
+                let copies = experts.top_k as f64 * shard.expert_imbalance;
+                vec![
+                    transfer(AllToAll, shard.ep_group(), copies, Overlap::Blocking),
+                    transfer(AllGather, shard.etp_group(), copies * shard.etp as f64, Overlap::Blocking),
+                ]
+            }
+            MoeDispatcher::Deepep => {
+                let near = all.members_within(shard.domain_gpus);
+                let domains = Group { size: all.size.div_ceil(near), stride: near };
+                let to_ranks = groups_reached(experts, shard.ep) * shard.etp as f64 * shard.expert_imbalance;
+                vec![
+                    transfer(AllToAll, domains, groups_reached(experts, domains.size), Overlap::Pipelined),
+                    transfer(AllToAll, Group { size: near, stride: 1 }, to_ranks, Overlap::Pipelined),
+                ]
+            }
+        }
+    }
+}
+
+/// The chance that an event of chance `each` happens in any of `tries`.
+fn chance_of_any(each: f64, tries: f64) -> f64 {
+    1.0 - (1.0 - each).powf(tries)
+}
+
+/// Of `groups` equal groups of experts, how many hold one of a token's experts, on average.
+fn groups_reached(experts: Experts, groups: u64) -> f64 {
+    let (all, elsewhere) = (experts.count as f64, experts.count as f64 * (1.0 - 1.0 / groups as f64));
+    let missed: f64 =
+        (0..experts.top_k).map(|i| (elsewhere - i as f64).max(0.0) / (all - i as f64)).product();
+    groups as f64 * (1.0 - missed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_reaches_each_group_at_most_once() {
+        let experts = Experts { count: 8, top_k: 2, ffn_size: 1 };
+        assert_eq!(groups_reached(experts, 1), 1.0);
+        assert!((groups_reached(experts, 8) - 2.0).abs() < 1e-12);
+        assert!((groups_reached(experts, 2) - (2.0 - 3.0 / 7.0)).abs() < 1e-12);
+    }
+}
