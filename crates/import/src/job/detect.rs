@@ -23,6 +23,9 @@ pub(super) fn read(path: &Path, _options: &ReadOptions) -> Result<Draft, InputEr
         Content::Log(draft) => Ok(*draft),
         Content::Text(text) => {
             let table = Document::parse(&name, &text)?.without_repeats()?.into_table()?;
+            if super::huggingface::recognizes(&table) {
+                return super::huggingface::read(table, path);
+            }
             native::read(table, &Source::file(name), path.parent().unwrap_or(path))
         }
     }

@@ -88,6 +88,8 @@ impl Draft {
         self.settings.take_prefixed("model.");
         self.settings.extend(model.settings);
         self.warnings.extend(model.warnings);
+        self.required.retain(|key| !key.starts_with("model."));
+        self.required.extend(model.required);
         Ok(())
     }
 }

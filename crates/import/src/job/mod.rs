@@ -15,6 +15,8 @@ mod resolve;
 mod runs;
 mod schema;
 mod system;
+mod translate;
+mod unmodelled;
 
 pub use draft::{Draft, ReadOptions};
 pub use model::load_model;
