@@ -3,6 +3,8 @@
 mod layout;
 pub mod scale;
 pub mod search;
+pub mod study;
+pub mod what_if;
 
 pub use layout::LayoutSummary;
 pub use scale::{ScalePoint, ScaleResult};

@@ -1,9 +1,14 @@
 //! Scaling curves, and what a whole run takes.
 
+mod budget;
 mod convergence;
 mod goodput;
 mod result;
 
-pub use convergence::Convergence;
+pub use budget::{Budget, MAX_PRICE_USD};
+pub use convergence::{Convergence, MAX_TOKENS};
 pub use goodput::Failures;
 pub use result::{RunTotals, ScalePoint, ScaleResult, Scaling};
+
+/// The most sizes in one curve.
+pub const MAX_POINTS: u64 = 256;
