@@ -14,3 +14,20 @@ pub use page::{Card, Page};
 fn render(template: &impl askama::Template) -> String {
     template.render().expect("a template cannot fail")
 }
+
+/// What a reader can see on a page or find by hovering, without markup and ticks, for snapshots.
+#[cfg(test)]
+pub(crate) fn words_of(html: &str) -> String {
+    let main = &html[html.find("<main>").unwrap()..html.find("</main>").unwrap()];
+    let ticks =
+        ["middle", "middle wide", "end", "value narrow"].map(|class| format!("text class=\"{class}\""));
+    let words = |(tag, text): (&str, &str)| match tag {
+        "title" => format!("[{}]", text.replace('\n', "; ")),
+        "/td" | "/th" => format!(" | {text}"),
+        _ if ticks.iter().any(|tick| tag.starts_with(tick)) => String::new(),
+        _ => format!(" {text}"),
+    };
+    let text: String = main.split('<').filter_map(|part| part.split_once('>')).map(words).collect();
+    let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+    lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
+}

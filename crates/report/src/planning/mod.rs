@@ -1,5 +1,6 @@
 //! Reports on searches, scaling curves, studies and what-ifs.
 
+pub mod html;
 pub mod scale;
 pub mod search;
 pub mod study;

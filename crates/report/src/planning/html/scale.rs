@@ -1,0 +1,99 @@
+//! The page of `scale`: a curve for each system.
+
+use flopcast_sim::planning::{ScalePoint, ScaleResult};
+
+use crate::html::{Axis, Card, Colour, Page, Plot, Point, Series};
+use crate::planning::scale::{method, run_table, speed_table, summary, utilisation_table};
+use crate::text::{Tone, format};
+
+const DAY_S: f64 = 86_400.0;
+
+pub fn scale_page(result: &ScaleResult) -> String {
+    let mut page = Page::new(format!("Scaling {}", result.model));
+    let (tone, sentence) = summary(result);
+    let systems: Vec<&str> = result.curves().map(|curve| curve[0].system.as_str()).collect();
+    page.subtitle(format!("{} scaling on {}", result.scaling, systems.join(", "))).verdict(tone, sentence);
+    add_cards(&mut page, result);
+    page.section("Warnings").warnings(&result.warnings);
+
+    let efficiency =
+        |value| curves(result, Axis::percent("efficiency").fitted(), value).level("perfect", 1.0);
+    page.section("Speed")
+        .chart("Throughput of the whole cluster", throughput(result))
+        .chart(
+            "Throughput per GPU, over that of the first point",
+            efficiency(|point| Some(point.scaling_efficiency)),
+        )
+        .chart(
+            "The same, counting the extra tokens that a larger batch needs",
+            efficiency(|point| point.convergence_scaling_efficiency),
+        )
+        .table(&speed_table(result));
+
+    let days = curves(result, Axis::seconds("time"), |point| point.run.map(|run| run.days * DAY_S));
+    let cost = curves(result, Axis::new("cost", format::usd), |point| point.run?.cost_usd);
+    page.section("Time and cost")
+        .chart("Time to train, with checkpoints and failures", days)
+        .chart("Cost to train", cost)
+        .table(&run_table(result));
+    page.section("Utilisation").table(&utilisation_table(result));
+    page.section("Method").paragraph(method(result)).to_html()
+}
+
+/// The figures of the largest cluster; between systems, of the fastest that fits.
+fn add_cards(page: &mut Page, result: &ScaleResult) {
+    let rank = |point: &ScalePoint| (point.fits, point.gpus);
+    let order = |a: &&ScalePoint, b: &&ScalePoint| {
+        rank(a).cmp(&rank(b)).then(a.tokens_per_s.total_cmp(&b.tokens_per_s))
+    };
+    let Some(point) = result.points.iter().max_by(order) else { return };
+    let cluster = Card::new(
+        if point.fits { "Largest that fits" } else { "Largest; does not fit" },
+        format::count(point.gpus),
+    );
+    page.card(cluster.detail(format!("× {}", point.system)).tone(if point.fits {
+        Tone::Plain
+    } else {
+        Tone::Bad
+    }))
+    .card(Card::new("Throughput", format::compact(point.tokens_per_s)).detail("tokens/s"))
+    .card(
+        Card::new("Efficiency", format::percent(point.scaling_efficiency))
+            .detail(format!("limited by {}", point.limit)),
+    )
+    .card(Card::new("MFU", format::percent(point.mfu)).detail("of peak FLOP/s"));
+    let Some(run) = point.run else { return };
+    let tokens = format!("for {} tokens", format::compact(run.tokens));
+    page.card(Card::new("Time to train", format::duration(run.days * DAY_S)).detail(tokens));
+    if let Some(cost) = run.cost_usd {
+        page.card(
+            Card::new("Cost", format::usd(cost))
+                .detail(format!("{} GPU-hours", format::compact(run.gpu_hours))),
+        );
+    }
+}
+
+fn throughput(result: &ScaleResult) -> Plot {
+    let plot = curves(result, Axis::new("tokens/s", format::compact).log(), |point| Some(point.tokens_per_s));
+    result.curves().enumerate().fold(plot, |plot, (index, curve)| {
+        let linear =
+            curve.iter().map(|point| (point.gpus as f64, curve[0].tokens_per_s_per_gpu * point.gpus as f64));
+        plot.with(Series::guide(if index == 0 { "perfect scaling" } else { "" }, linear))
+    })
+}
+
+/// `value` against GPUs, with the points that do not fit marked over their curves.
+fn curves(result: &ScaleResult, axis: Axis, value: fn(&ScalePoint) -> Option<f64>) -> Plot {
+    let mark = |point: &ScalePoint| {
+        let tip =
+            format!("{}\nlimited by {} ({})", point.layout, point.limit, format::percent(point.limit_share));
+        Some(Point::new(point.gpus as f64, value(point)?).tip(tip))
+    };
+    let gpus = Axis::number("GPUs").log().ticks(result.points.iter().map(|point| point.gpus as f64));
+    let plot = result.curves().fold(Plot::new(gpus, axis), |plot, curve| {
+        plot.with(Series::line(&curve[0].system, curve.iter().filter_map(mark)))
+    });
+    let misfits =
+        result.points.iter().filter(|point| !point.fits).filter_map(mark).map(|point| point.size(1.5));
+    plot.with(Series::scatter("does not fit", misfits).colour(Colour::Red))
+}

@@ -1,0 +1,119 @@
+use flopcast_model::job::{Recompute, Schedule, Sharding};
+use flopcast_sim::planning::scale::{RunTotals, Scaling};
+use flopcast_sim::planning::search::{Closest, TradePoint};
+use flopcast_sim::planning::{FoundLayout, LayoutSummary, ScalePoint, ScaleResult, SearchResult};
+use insta::assert_snapshot;
+
+use super::*;
+use crate::html::words_of;
+
+fn layout(tp: u64, gpus: u64) -> LayoutSummary {
+    LayoutSummary {
+        tp,
+        pp: 1,
+        vpp: 1,
+        cp: 1,
+        ep: 1,
+        dp: gpus / tp,
+        sharding: Sharding::Zero1,
+        shard_size: None,
+        schedule: Schedule::Gpipe,
+        micro_batch_size: 1,
+        recompute: Recompute::None,
+        recompute_num_layers: None,
+    }
+}
+
+fn found(tp: u64, step_time_s: f64, peak_reserved_gib: f64) -> FoundLayout {
+    let job = serde_json::json!({
+        "model": {"num_layers": 2, "hidden_size": 64, "ffn_hidden_size": 256, "num_attention_heads": 8, "vocab_size": 512},
+        "cluster": {"system": "toy", "gpus": 8},
+    });
+    FoundLayout {
+        layout: layout(tp, 8),
+        step_time_s,
+        peak_reserved_gib,
+        tokens_per_s_per_gpu: 2000.0 / step_time_s,
+        mfu: 1.0 / step_time_s,
+        measured_share: 0.0,
+        job: serde_json::from_value(job).unwrap(),
+    }
+}
+
+fn search(layouts: Vec<FoundLayout>, closest: Option<Closest>) -> SearchResult {
+    let trade = |found: &FoundLayout| TradePoint {
+        layout: found.layout.clone(),
+        step_time_s: found.step_time_s,
+        peak_reserved_gib: found.peak_reserved_gib,
+    };
+    SearchResult {
+        model: "tiny".into(),
+        system: "toy".into(),
+        gpus: 8,
+        evaluated: 1234,
+        capacity_gib: 80.0,
+        margin: 0.05,
+        trade_off: layouts.iter().map(trade).collect(),
+        layouts,
+        closest,
+        warnings: Vec::new(),
+    }
+}
+
+fn point(gpus: u64, efficiency: f64, fits: bool) -> ScalePoint {
+    let tokens_per_s = 1000.0 * efficiency * gpus as f64;
+    let days = 1e10 / tokens_per_s / 86_400.0;
+    let gpu_hours = days * 24.0 * gpus as f64;
+    ScalePoint {
+        system: "toy".into(),
+        gpus,
+        global_batch_size: gpus,
+        layout: layout(2, gpus),
+        fits,
+        peak_reserved_gib: if fits { 60.0 } else { 90.0 },
+        step_time_s: 2.0 / efficiency,
+        tokens_per_s,
+        tokens_per_s_per_gpu: 1000.0 * efficiency,
+        scaling_efficiency: efficiency,
+        convergence_scaling_efficiency: None,
+        mfu: 0.5 * efficiency,
+        hfu: 0.6 * efficiency,
+        emfu: 0.5 * efficiency,
+        mbu: 0.2,
+        limit: if fits { "dp" } else { "memory" }.into(),
+        limit_share: if fits { 0.1 } else { 1.125 },
+        measured_share: 0.75,
+        tokens_per_usd: Some(1e10 / (2.0 * gpu_hours)),
+        performance_per_dollar: Some(efficiency),
+        run: Some(RunTotals {
+            tokens: 1e10,
+            days,
+            gpu_hours,
+            energy_mwh: gpu_hours / 1000.0,
+            cost_usd: Some(2.0 * gpu_hours),
+            goodput: 1.0,
+            checkpoint_interval_s: None,
+        }),
+    }
+}
+
+#[test]
+fn search_with_layouts() {
+    let result = search(vec![found(2, 2.0, 70.0), found(4, 2.5, 40.0)], None);
+    assert_snapshot!(words_of(&search_page(&result, Some(("Launch", "--tensor-model-parallel-size 2")))));
+}
+
+#[test]
+fn search_where_nothing_fits() {
+    let result = search(Vec::new(), Some(Closest { found: found(8, 3.0, 120.0), gpus_needed: Some(16) }));
+    assert_snapshot!(words_of(&search_page(&result, None)));
+}
+
+#[test]
+fn scale_with_a_budget_and_a_misfit() {
+    let points = vec![point(8, 1.0, false), point(32, 0.9, true)];
+    let warnings = vec!["a warning".into()];
+    let result =
+        ScaleResult { model: "tiny".into(), scaling: Scaling::Weak, searched: false, points, warnings };
+    assert_snapshot!(words_of(&scale_page(&result)));
+}
