@@ -30,6 +30,26 @@ pub fn read(path: &Path) -> Result<Profile, InputError> {
     Profile::from_json(&bytes, path.display())
 }
 
+/// Whether `path` begins as a profile does, of any version and however damaged further on.
+pub fn is_profile(path: &Path) -> bool {
+    let mut start = Vec::new();
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).is_ok()
+        && String::from_utf8_lossy(&start).contains("\"flopcast-profile\"")
+}
+
+/// The profiles at `paths`, merged.
+pub fn read_all(paths: &[PathBuf]) -> Result<Profile, InputError> {
+    if let [path] = paths {
+        return read(path);
+    }
+    let mut merged = Profile::default();
+    for path in paths {
+        merged.merge(read(path)?).map_err(|error| error.in_file(path.display()))?;
+    }
+    Ok(merged)
+}
+
 /// Applies `change` to the profile at `path`, or to an empty one, and returns the result.
 ///
 /// Writers take turns, each starting from what the last one left. On any error or interruption the file

@@ -2,15 +2,33 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Run, read};
+use flopcast_core::{InputError, did_you_mean};
+
+use crate::{Profile, Run, read, release_order};
 
 /// The store's folder when neither `--store` nor `FLOPCAST_STORE` names one.
 pub const DEFAULT_STORE: &str = "flopcast-store";
 const UNLABELLED: &str = "unlabelled";
+const LATEST: &str = "latest";
+const PREVIOUS: &str = "previous";
 
 #[derive(Debug, Clone)]
 pub struct Store {
     root: PathBuf,
+}
+
+/// The files of one release on one system, oldest first.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub system: String,
+    pub release: String,
+    pub paths: Vec<PathBuf>,
+}
+
+impl Entry {
+    pub fn label(&self) -> String {
+        format!("{}/{}", self.system, self.release)
+    }
 }
 
 impl Store {
@@ -20,14 +38,103 @@ impl Store {
 
     /// The file for `run`: the newest of its release if that was interrupted, and otherwise a new one.
     pub fn path_for(&self, system: &str, run: &Run) -> PathBuf {
-        let release = run.release.as_deref().unwrap_or(UNLABELLED);
-        let folder = self.root.join(file_name(system)).join(file_name(release));
+        let folder = self.folder(system, run.release.as_deref().unwrap_or(UNLABELLED));
         let resumable = |path: &PathBuf| {
             read(path).is_ok_and(|old| old.runs.iter().any(|other| other.unfinished && other.same_setup(run)))
         };
         let newest = profiles_in(&folder).pop();
         newest.filter(resumable).unwrap_or_else(|| folder.join(format!("{}.json", file_name(&run.id))))
     }
+
+    /// The file for imported runs: the one that has them already, and otherwise a new one.
+    pub fn path_for_import(&self, system: &str, release: &str, imported: &Profile) -> PathBuf {
+        let folder = self.folder(system, release);
+        let has_them = |path: &PathBuf| {
+            read(path)
+                .is_ok_and(|old| imported.runs.iter().all(|run| old.runs.iter().any(|own| own.id == run.id)))
+        };
+        let new = || folder.join(format!("{}.json", Run::begin(Run::IMPORT).id));
+        profiles_in(&folder).into_iter().find(has_them).unwrap_or_else(new)
+    }
+
+    fn folder(&self, system: &str, release: &str) -> PathBuf {
+        self.root.join(file_name(system)).join(file_name(release))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Everything stored, by system and then in the order of release.
+    pub fn entries(&self) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for (system, folder) in folders_in(&self.root) {
+            let entry = |(release, folder): (String, PathBuf)| Entry {
+                system: system.clone(),
+                release,
+                paths: profiles_in(&folder),
+            };
+            entries.extend(folders_in(&folder).map(entry).filter(|entry| !entry.paths.is_empty()));
+        }
+        entries.sort_by(|a, b| a.system.cmp(&b.system).then_with(|| release_order(&a.release, &b.release)));
+        entries
+    }
+
+    /// The files that `name` stands for: a path, `[SYSTEM/]RELEASE`, `[SYSTEM/]latest` or `[SYSTEM/]previous`.
+    ///
+    /// `system` settles a label that several systems have.
+    pub fn resolve(&self, name: &str, system: Option<&str>) -> Result<Vec<PathBuf>, InputError> {
+        let path = Path::new(name);
+        if path.exists() && !path.is_dir() {
+            return Ok(vec![path.to_owned()]);
+        }
+        let entries = self.entries();
+        let (named_system, label) = name.split_once('/').map_or((None, name), |(a, b)| (Some(a), b));
+        let mut found: Vec<(&str, Vec<PathBuf>)> = (entries.chunk_by(|a, b| a.system == b.system))
+            .filter(|of_system| named_system.is_none_or(|named| named == of_system[0].system))
+            .filter_map(|of_system| Some((of_system[0].system.as_str(), labelled(of_system, label)?)))
+            .collect();
+        if let Some(index) = found.iter().position(|&(other, _)| Some(other) == system || found.len() == 1) {
+            return Ok(found.swap_remove(index).1);
+        }
+        if let Some((first, _)) = found.first() {
+            let problem = format!("is stored for {} systems", found.len());
+            return Err(InputError::of_file(name, problem, format!("name one, as in `{first}/{label}`")));
+        }
+        let in_folder = profiles_in(path);
+        if in_folder.is_empty() { Err(self.unknown(name, &entries)) } else { Ok(in_folder) }
+    }
+
+    fn unknown(&self, name: &str, entries: &[Entry]) -> InputError {
+        let label = |entry: &Entry| if name.contains('/') { entry.label() } else { entry.release.clone() };
+        let labels: Vec<String> = entries.iter().map(label).collect();
+        let fix = if name == PREVIOUS {
+            "store a second profile first".to_owned()
+        } else if labels.is_empty() || name.ends_with(".json") {
+            "name a profile's file, or the store that holds the label with --store".to_owned()
+        } else {
+            did_you_mean(name, labels.iter().map(String::as_str))
+        };
+        InputError::of_file(name, format!("no such file, nor a label in `{}`", self.root.display()), fix)
+    }
+}
+
+/// The files that `label` picks among the entries of one system.
+fn labelled(entries: &[Entry], label: &str) -> Option<Vec<PathBuf>> {
+    if let Some(entry) = entries.iter().find(|entry| entry.release == file_name(label)) {
+        return Some(entry.paths.clone());
+    }
+    let age = [LATEST, PREVIOUS].iter().position(|&word| word == label)?;
+    let mut paths: Vec<&PathBuf> = entries.iter().flat_map(|entry| &entry.paths).collect();
+    paths.sort_by_key(|path| path.file_name());
+    paths.into_iter().nth_back(age).map(|path| vec![path.clone()])
+}
+
+fn folders_in(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+        .filter(|(name, path)| !name.starts_with('.') && path.is_dir())
 }
 
 /// `label` as one harmless path component.

@@ -2,14 +2,18 @@
 
 mod file;
 mod folder;
+mod plausibility;
+mod preference;
 mod profile;
+mod release;
 pub mod stats;
 mod writer;
 
-pub use file::{read, update};
-pub use folder::{DEFAULT_STORE, Store};
+pub use file::{is_profile, read, read_all, update};
+pub use folder::{DEFAULT_STORE, Entry, Store};
 pub use profile::{
     Check, Condition, FORMAT_VERSION, FailedKernel, Measurement, Method, Profile, Run, Selection, Series,
     Telemetry,
 };
+pub use release::release_order;
 pub use writer::Writer;

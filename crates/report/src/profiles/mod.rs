@@ -1,1 +1,35 @@
-//! Reports on profiles and regressions.
+//! Profiles, comparisons and histories, for people and for scripts.
+
+mod export;
+mod listing;
+mod shown;
+mod written;
+
+use flopcast_core::Kernel;
+use flopcast_core::units::MICROSECOND;
+
+pub use export::to_csv;
+pub use listing::Listing;
+pub use shown::Shown;
+pub use written::{ImportedFile, Written, implausible_summary};
+
+use crate::text::format;
+
+fn time(time_us: f64) -> String {
+    format::duration(time_us * MICROSECOND)
+}
+
+/// FLOP/s of a product, bus bandwidth of a collective, and memory bandwidth of the rest.
+fn rate(kernel: &Kernel, time_us: f64) -> String {
+    let time_s = time_us * MICROSECOND;
+    match kernel {
+        Kernel::Collective(collective) => format::bandwidth(collective.bus_bytes() / time_s),
+        Kernel::Stream(stream) => format::bandwidth(stream.bytes() / time_s),
+        _ => format::flop_rate(kernel.flops() / time_s),
+    }
+}
+
+/// `2026-01-31 12:00` of a time in RFC 3339.
+fn minute(time: &str) -> String {
+    time.chars().take(16).collect::<String>().replace('T', " ")
+}

@@ -1,5 +1,7 @@
 //! One kernel timed once, or the reason why it could not be.
 
+use std::collections::BTreeMap;
+
 use flopcast_core::units::MICROSECOND;
 use flopcast_core::{InputError, Kernel};
 use serde::{Deserialize, Serialize};
@@ -32,6 +34,9 @@ pub struct Measurement {
     /// Remarks that do not discredit the time, such as that sampling stopped before it converged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
+    /// Further facts that only people read, such as a workspace size or an in-place time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details: BTreeMap<String, serde_json::Value>,
 }
 
 /// The state of the device while the samples were taken, as far as it reports it.
@@ -81,6 +86,7 @@ impl Measurement {
             check: None,
             suspect: None,
             notes: Vec::new(),
+            details: BTreeMap::new(),
         }
     }
 

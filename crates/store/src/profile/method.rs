@@ -58,6 +58,9 @@ pub struct Method {
     /// A kernel that only inference runs, such as attention over a paged cache.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inference_only: bool,
+    /// A faster, less exact form that training does not use by default, such as 16-bit atomics.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reduced_accuracy: bool,
     /// Anything else that sets these timings apart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub variant: Option<String>,
@@ -75,8 +78,16 @@ impl Method {
             quantising: false,
             output: None,
             inference_only: false,
+            reduced_accuracy: false,
             variant: None,
         }
+    }
+
+    /// The word in a variant for fp32 operands that are multiplied as TF32, at several times the rate.
+    pub const TF32: &str = "tf32";
+
+    pub fn is_tf32(&self) -> bool {
+        self.variant.as_ref().is_some_and(|variant| variant.split(", ").any(|word| word == Self::TF32))
     }
 }
 
@@ -95,6 +106,7 @@ impl fmt::Display for Method {
             (self.condition == Condition::InJob, "inside a job"),
             (self.quantising, "with quantising"),
             (self.inference_only, "inference only"),
+            (self.reduced_accuracy, "reduced accuracy"),
         ];
         for (_, words) in traits.iter().filter(|(applies, _)| *applies) {
             write!(f, ", {words}")?;

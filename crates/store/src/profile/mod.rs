@@ -6,7 +6,7 @@ mod method;
 mod run;
 mod series;
 
-use flopcast_core::InputError;
+use flopcast_core::{InputError, Kernel};
 use rustc_hash::FxHashSet;
 
 pub use json::FORMAT_VERSION;
@@ -99,6 +99,25 @@ impl Profile {
     /// The name that the device reported.
     pub fn device(&self) -> Option<&str> {
         self.runs.iter().find_map(|run| run.device.as_deref())
+    }
+
+    /// Keeps the kernels whose description and method have all of `words`, in any case.
+    pub fn retain_matching(&mut self, words: &str) {
+        let words = words.to_lowercase();
+        let matches = |kernel: &Kernel, method: &Method| {
+            let description = format!("{} {kernel} {method}", kernel.kind()).to_lowercase();
+            // A size matches only a whole size, so that 1024 does not find 10240.
+            let has = |word: &str| {
+                let is_digit = |letter: char| letter.is_ascii_digit();
+                description.match_indices(word).any(|(at, _)| {
+                    !((word.starts_with(is_digit) && description[..at].ends_with(is_digit))
+                        || (word.ends_with(is_digit) && description[at + word.len()..].starts_with(is_digit)))
+                })
+            };
+            words.split_whitespace().all(has)
+        };
+        self.measurements.retain(|measurement| matches(&measurement.kernel, &measurement.method));
+        self.failures.retain(|failure| matches(&failure.kernel, &failure.method));
     }
 
     /// Puts everything in the order of the file, and drops exact duplicates.

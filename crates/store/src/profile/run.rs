@@ -38,12 +38,15 @@ pub struct Run {
 }
 
 impl Run {
+    /// The back end of timings that another tool took.
+    pub const IMPORT: &str = "import";
+
     /// A run that begins now, with a fresh id.
     pub fn begin(backend: impl Into<String>) -> Self {
         let now = Timestamp::now();
         let nonce = RandomState::new().hash_one((now, std::process::id())) as u32;
         Self {
-            id: format!("{}-{nonce:08x}", now.strftime("%Y%m%dT%H%M%SZ")),
+            id: format!("{}-{nonce:08x}", now.strftime("%Y%m%dT%H%M%S%.3fZ")),
             time: format!("{now:.3}"),
             backend: backend.into(),
             ..Self::default()

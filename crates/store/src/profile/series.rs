@@ -75,6 +75,32 @@ impl Profile {
             .collect()
     }
 
+    /// A sentence for each way in which timings of one kernel conflict, and so are not pooled.
+    pub fn kept_apart(&self) -> Vec<String> {
+        let series = self.series();
+        let any_device = |series: &Series| Method { device_index: None, ..series.method().clone() };
+        let count = |conflict: &dyn Fn(&Series, &Series) -> bool| {
+            let kernels = series.chunk_by(|a, b| a.kernel() == b.kernel());
+            kernels.filter(|of_kernel| of_kernel.windows(2).any(|pair| conflict(&pair[0], &pair[1]))).count()
+        };
+        let conflicts = [
+            (
+                count(&|a, b| any_device(a) != any_device(b)),
+                "different libraries or methods; a projection takes the one nearest to training",
+            ),
+            (
+                count(&|a, b| a.method() == b.method()),
+                "different releases, versions or settings; projections and comparisons take the newest",
+            ),
+        ];
+        let sentence = |(kernels, cause): (usize, &str)| match kernels {
+            0 => None,
+            1 => Some(format!("1 kernel has timings that stay apart, by {cause}")),
+            _ => Some(format!("{kernels} kernels have timings that stay apart, by {cause}")),
+        };
+        conflicts.into_iter().filter_map(sentence).collect()
+    }
+
     /// One series for each kernel and method: that of the newest setup.
     pub fn newest_series(&self) -> Vec<Series<'_>> {
         let mut series = self.series();

@@ -1,0 +1,51 @@
+//! A profile as CSV, which spreadsheets open and `profile import` reads back.
+
+use std::collections::HashMap;
+
+use flopcast_store::Profile;
+use serde_json::Value;
+
+#[rustfmt::skip]
+const SHAPE_KEYS: [&str; 23] = [
+    "kind", "dtype", "m", "n", "k", "batch", "layout", "pass", "seq", "kv_seq", "heads", "kv_heads", "head_dim",
+    "v_head_dim", "causal", "window", "algorithm", "op", "rows", "cols", "gpus", "gpus_per_node", "bytes",
+];
+const OTHER_KEYS: [&str; 9] =
+    ["time_us", "samples", "system", "release", "run", "library", "method", "chosen_kernel", "suspect"];
+
+/// One row for each measurement of each run, with its median.
+pub fn to_csv(profile: &Profile) -> String {
+    let releases: HashMap<&str, _> = profile.runs.iter().map(|run| (run.id.as_str(), &run.release)).collect();
+    let mut csv = format!("{},{}\n", SHAPE_KEYS.join(","), OTHER_KEYS.join(","));
+    for measurement in &profile.measurements {
+        let shape = serde_json::to_value(measurement.kernel).unwrap_or_default();
+        let shape = SHAPE_KEYS.iter().map(|&key| match &shape[key] {
+            Value::Null => String::new(),
+            Value::String(word) => word.clone(),
+            figure => figure.to_string(),
+        });
+        let method = serde_json::to_string(&measurement.method).ok();
+        let texts = [
+            profile.system.as_ref(),
+            releases.get(measurement.run.as_str()).and_then(|release| release.as_ref()),
+            Some(&measurement.run),
+            Some(&measurement.method.library),
+            method.as_ref(),
+            measurement.chosen_kernel.as_ref(),
+            measurement.suspect.as_ref(),
+        ];
+        let figures = [measurement.time_us().to_string(), measurement.samples_us.len().to_string()];
+        let texts = texts.map(|text| text.map(|text| cell(text)).unwrap_or_default());
+        csv += &shape.chain(figures).chain(texts).collect::<Vec<_>>().join(",");
+        csv.push('\n');
+    }
+    csv
+}
+
+/// Users' text as one cell on one line, which no spreadsheet takes for a formula.
+fn cell(text: &str) -> String {
+    let text = crate::text::clean(text).replace('\n', " ");
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<i64>().is_err();
+    let text = if is_formula { format!("'{text}") } else { text };
+    if text.contains([',', ';', '"']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+}

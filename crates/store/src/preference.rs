@@ -1,0 +1,85 @@
+//! Which of several timings of one kernel stands for it in a projection.
+
+use std::cmp::Reverse;
+
+use flopcast_core::units::MICROSECOND;
+use flopcast_core::{Kernel, Load, Timing};
+
+use crate::{Condition, Method, Profile, Run, Selection, Series, release_order};
+
+/// The libraries that training frameworks call, each list in the order in which they try them.
+const TRAINING_LIBRARIES: [&[&str]; 3] = [
+    &["hipblaslt", "cublaslt"],
+    &["rccl", "nccl"],
+    &["transformer_engine", "primus_turbo", "pytorch", "aiter", "cudnn", "flash_attn", "sdpa"],
+];
+/// From this release on, PyTorch's GEMMs go through hipBLASLt and flash attention has today's kernels.
+const FIRST_MODERN_ROCM: &str = "6.2";
+const FIRST_MODERN_YEAR: &str = "2025";
+
+impl Profile {
+    /// The timings that a projection may rest on, each ranked by its distance from what training runs.
+    ///
+    /// Among equals the newest comes first. Of a kernel timed on all GPUs at once, the slowest is taken.
+    pub fn timings(&self) -> Vec<Timing> {
+        let mut series: Vec<(Series, f64)> = (self.newest_series().into_iter())
+            .filter(|series| series.suspect().is_none() && stands_for_its_kernel(series.method()))
+            .map(|series| {
+                let time_us = series.time_us();
+                (series, time_us)
+            })
+            .collect();
+        let any_device = |series: &Series| Method { device_index: None, ..series.method().clone() };
+        series.sort_by(|(a, a_us), (b, b_us)| {
+            (a.kernel().cmp(b.kernel()))
+                .then_with(|| any_device(a).cmp(&any_device(b)).then(b_us.total_cmp(a_us)))
+        });
+        series.dedup_by(|(a, _), (b, _)| a.kernel() == b.kernel() && any_device(a) == any_device(b));
+        series.sort_by_key(|(series, _)| (series.kernel(), Reverse(&series.run.time)));
+        let timing = |(series, time_us): &(Series, f64)| Timing {
+            kernel: *series.kernel(),
+            time_s: time_us * MICROSECOND,
+            load: series.method().load,
+            source: any_device(series).to_string(),
+            preference: distance(series.kernel(), series.method(), series.run),
+        };
+        series.iter().map(timing).collect()
+    }
+}
+
+fn stands_for_its_kernel(method: &Method) -> bool {
+    method.condition != Condition::BesideCollective && !method.is_tf32()
+}
+
+/// Each difference from training outweighs all that are listed before it.
+fn distance(kernel: &Kernel, method: &Method, run: &Run) -> u32 {
+    let place =
+        TRAINING_LIBRARIES.iter().find_map(|list| list.iter().position(|&name| name == method.library));
+    let imported = run.backend == Run::IMPORT;
+    let is_product = matches!(kernel, Kernel::Gemm(_) | Kernel::GroupedGemm(_) | Kernel::Attention(_));
+    let differences = [
+        method.load == Load::Burst,
+        method.variant.is_some(),
+        imported,
+        method.condition != Condition::Alone,
+        method.reduced_accuracy,
+        method.selection == Selection::Tuned,
+        method.output.is_some(),
+        method.inference_only,
+        is_product && method.library == "rocblas",
+        is_old(run),
+        method.quantising,
+        method.selection == Selection::BestShape,
+    ];
+    const PLACES: u32 = 8;
+    let rank = differences.iter().rev().fold(0, |rank, &differs| 2 * rank + u32::from(differs));
+    // flopcast's own streaming and CPU kernels have no rival among the libraries.
+    rank * PLACES + place.map_or(if imported { PLACES - 1 } else { 0 }, |place| place as u32)
+}
+
+fn is_old(run: &Run) -> bool {
+    let before = |version: Option<&String>, first| {
+        version.is_some_and(|version| release_order(version, first).is_lt())
+    };
+    before(run.libraries.get("rocm"), FIRST_MODERN_ROCM) || before(run.about.get("year"), FIRST_MODERN_YEAR)
+}
