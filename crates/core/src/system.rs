@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::memory_system::{Energy, MemoryTier, Pim};
 use crate::units::{GIB, GIGA};
 use crate::{DType, InputError, keyword_enum};
 
@@ -48,6 +49,13 @@ pub struct System {
     pub gpu: Gpu,
     pub node: Node,
     pub network: Network,
+    /// Further memory for inference, filled in this order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub memory_tiers: Vec<MemoryTier>,
+    #[serde(default)]
+    pub energy: Energy,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pim: Option<Pim>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -13,7 +13,7 @@ macro_rules! presets {
 const PRESETS: &[(&str, &str)] = presets![
     "mi250", "mi250x", "frontier", "mi300a", "mi300x", "mi325x", "mi350x", "mi355x", "mi455x",
     "a100-40gb", "a100-80gb", "h100-sxm", "h100-96gb", "h200", "b200", "gb200",
-    "tpu-v5e", "tpu-v5p", "tpu-v6e", "host",
+    "tpu-v5e", "tpu-v5p", "tpu-v6e", "npu-pim", "host",
 ];
 
 /// Other names that people use.
@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn units_times_clock_give_the_published_peaks() {
-        assert_eq!(DATASHEETS.len() + 1, PRESETS.len(), "all but the host have a datasheet");
+        assert_eq!(DATASHEETS.len() + 2, PRESETS.len(), "all but the host and the simulated NPU have a datasheet");
         for &(name, bf16, int8) in DATASHEETS {
             let gpu = preset(name).unwrap().gpu;
             for (dtype, tflops) in [(DType::Bf16, bf16), (DType::Int8, int8)] {

@@ -1,7 +1,7 @@
 //! Refusing systems that the models cannot price.
 
 use super::{Gpu, Network, Node, System, Topology};
-use crate::{DType, InputError, check_count, check_positive};
+use crate::{DType, InputError, check_count, check_positive, memory_system};
 
 const MAX_COUNT: u64 = 1 << 24;
 const MAX_QUANTITY: f64 = 1e9;
@@ -14,7 +14,8 @@ impl System {
         check_name("name", &self.name)?;
         self.gpu.validate()?;
         self.node.validate()?;
-        self.network.validate()
+        self.network.validate()?;
+        memory_system::validate(&self.memory_tiers, &self.energy, self.pim.as_ref())
     }
 }
 
