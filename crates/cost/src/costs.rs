@@ -1,23 +1,16 @@
 //! The cost of any kernel on one system: measured, else interpolated, else modelled.
 
-use flopcast_core::system::Topology;
+use std::sync::Arc;
+
+use flopcast_core::system::{DeviceArchitecture, Gpu};
+use flopcast_core::units::MICROSECOND;
 use flopcast_core::{
-    Collective, Cost, CostModel, DType, InputError, Kernel, Load, Origin, System, keyword_enum,
+    AttentionAlgorithm, Collective, Cost, CostModel, InputError, Kernel, Load, Origin, System,
 };
 use serde::Serialize;
 
-use crate::{Timings, systems};
-
-keyword_enum! {
-    /// What limits a kernel.
-    pub enum Bound {
-        Compute = "compute",
-        Memory = "memory",
-        Latency = "latency",
-        Links = "links",
-        Network = "network",
-    }
-}
+use crate::profile::Profile;
+use crate::{Bound, Constants, Model, Timings, systems};
 
 /// Why a kernel costs what it does.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -38,112 +31,172 @@ pub struct Explanation {
 #[derive(Debug, Clone)]
 pub struct Costs {
     system: System,
-    timings: Timings,
+    model: Model,
+    profile: Option<Arc<Profile>>,
+    /// The kind of GPU that the profile was measured on, where that is not this very system.
+    lender: Option<String>,
 }
 
 impl Costs {
     /// Costs from `timings` that were measured on `system`.
     pub fn new(system: &System, timings: &Timings) -> Self {
-        Self { system: system.clone(), timings: timings.clone() }
+        let model = Model::new(system);
+        let profile = (!timings.is_empty()).then(|| Arc::new(Profile::new(system, model.clone(), timings)));
+        Self { system: system.clone(), model, profile, lender: None }
     }
 
     pub fn modelled(system: &System) -> Self {
-        Self::new(system, &Timings::default())
+        Self::with_constants(system, &Constants::shipped(system.gpu.architecture))
+    }
+
+    /// Modelled costs with other constants than the shipped ones.
+    pub fn with_constants(system: &System, constants: &Constants) -> Self {
+        Self {
+            system: system.clone(),
+            model: Model::with_constants(system, constants),
+            profile: None,
+            lender: None,
+        }
     }
 
     /// Costs on `system` with the efficiency of `timings` that were measured on `parent`.
-    pub fn borrowing(system: &System, _parent: &System, _timings: &Timings) -> Self {
-        Self::modelled(system)
+    pub fn borrowing(system: &System, parent: &System, timings: &Timings) -> Self {
+        Self::new(parent, timings).on(system)
     }
 
     /// Costs from a profile of the GPU `kind`: as measured, borrowed, or refused.
     pub fn from_profile(system: &System, kind: &str, timings: &Timings) -> Result<Self, InputError> {
-        if kind == system.gpu.kind {
-            return Ok(Self::new(system, timings));
+        let preset = systems::preset(kind).ok();
+        let is_kind = |name: &str| {
+            name.eq_ignore_ascii_case(kind)
+                || preset.as_ref().is_some_and(|preset| {
+                    systems::preset(name).is_ok_and(|named| named.gpu.kind == preset.gpu.kind)
+                })
+        };
+        let (own, inherited) = (is_kind(&system.gpu.kind), system.gpu.parent.as_deref().is_some_and(is_kind));
+        match preset {
+            // The links and NICs are the user's own, so only the GPU is taken to differ.
+            Some(preset) if own && is_altered(&system.gpu, &preset.gpu) => {
+                Ok(Self::borrowing(system, &System { gpu: preset.gpu, ..system.clone() }, timings))
+            }
+            Some(preset) if inherited => Ok(Self::borrowing(system, &preset, timings)),
+            _ if own => Ok(Self::new(system, timings)),
+            _ => Err(InputError::new(
+                "--profile",
+                format!("was measured on {kind}, but the system is {}", system.gpu.kind),
+                "use a profile of the same kind of GPU, or name its preset as gpu.parent in a system file",
+            )),
         }
-        if system.gpu.parent.as_deref() == Some(kind) {
-            return Ok(Self::borrowing(system, &systems::preset(kind)?, timings));
-        }
-        let problem = format!("was measured on {kind}, but the system is {}", system.gpu.kind);
-        Err(InputError::new("--profile", problem, "use a profile of the same kind of GPU"))
     }
 
-    /// The same profile, lent to a changed system.
+    /// The same profile, lent to a changed system. Kernels that the change leaves alone stay measured.
     #[must_use]
     pub fn on(&self, system: &System) -> Self {
-        Self::borrowing(system, &self.system, &self.timings)
+        let lender = self.lender.clone().or_else(|| Some(self.system.gpu.kind.clone()));
+        Self { profile: self.profile.clone(), lender, ..Self::modelled(system) }
     }
 
     pub fn system(&self) -> &System {
         &self.system
     }
 
+    /// Likely faults in the profile: shapes that have collapsed, and links far below their rate.
     pub fn warnings(&self) -> Vec<String> {
-        Vec::new()
+        self.profile.as_ref().map(|profile| profile.warnings()).unwrap_or_default()
     }
 
     pub fn explain(&self, kernel: &Kernel) -> Explanation {
-        let Cost { time_s, origin, load } = self.cost(kernel);
-        let (modelled_s, bound) = self.roofline(kernel);
-        let source = self.timings.get(kernel).map(|timing| timing.source.clone());
-        let algorithm = "roofline".to_owned();
+        let (cost, source) = self.price(kernel);
+        let estimate = self.model.estimate(kernel);
         Explanation {
-            time_us: time_s * 1e6,
-            origin,
-            load,
-            modelled_us: modelled_s * 1e6,
-            algorithm,
-            bound,
-            source,
+            time_us: cost.time_s / MICROSECOND,
+            origin: cost.origin,
+            load: cost.load,
+            modelled_us: estimate.time_s / MICROSECOND,
+            algorithm: estimate.method.to_string(),
+            bound: estimate.bound,
+            source: source.map(str::to_owned),
         }
     }
 
+    /// The cost of a group whose members are `stride` ranks apart, while all its siblings run too.
     pub fn collective_in_job(&self, collective: &Collective, stride: u64) -> Cost {
-        let cost = self.cost(&Kernel::Collective(*collective));
-        if stride * collective.gpus <= self.system.node.domain_gpus() {
-            return cost;
-        }
-        let rate = self.network_bytes_per_s() * collective.gpus_per_node as f64;
-        Cost { time_s: cost.time_s.max(collective.bus_bytes() / rate), ..cost }
-    }
-
-    pub fn node_bytes_per_s(&self, members: u64) -> f64 {
-        let node = &self.system.node;
-        let links = match node.topology {
-            Topology::Mesh | Topology::Irregular => node.links_per_gpu.min(members.max(2) - 1),
-            Topology::Switch | Topology::Torus => node.links_per_gpu,
-        };
-        0.75 * links as f64 * node.link_gb_per_s * 1e9
-    }
-
-    pub fn network_bytes_per_s(&self) -> f64 {
-        0.9 * self.system.network.bytes_per_s_per_gpu()
-    }
-
-    fn roofline(&self, kernel: &Kernel) -> (f64, Bound) {
-        let gpu = &self.system.gpu;
-        let (dtype, efficiency) = match kernel {
-            Kernel::Gemm(gemm) | Kernel::GroupedGemm(gemm) => (gemm.dtype, 0.6),
-            Kernel::Collective(group) => {
-                let mut rate = self.node_bytes_per_s(group.gpus);
-                if group.gpus > self.system.node.domain_gpus() || group.gpus_per_node == 1 {
-                    rate = rate.min(self.network_bytes_per_s() * group.gpus_per_node as f64);
-                }
-                return (2e-5 + group.bus_bytes() / rate, Bound::Links);
+        let time_s = self.model.time_in_job_s(collective, stride);
+        let kernel = Kernel::Collective(*collective);
+        match self.profiled(&kernel) {
+            Some((alone, _)) => {
+                Cost { time_s: alone.time_s * (time_s / self.model.time_s(&kernel)), ..alone }
             }
-            _ => (DType::Bf16, 0.4),
-        };
-        let compute_s = kernel.flops() / (efficiency * gpu.peak_flops(dtype).unwrap_or(1e12));
-        let memory_s = kernel.bytes() / (0.8 * gpu.memory_bytes_per_s());
-        (4e-6 + compute_s.max(memory_s), if compute_s > memory_s { Bound::Compute } else { Bound::Memory })
+            None => modelled(time_s),
+        }
+    }
+
+    /// What one GPU achieves with large messages over the scale-up links to a group of `members`.
+    pub fn node_bytes_per_s(&self, members: u64) -> f64 {
+        self.model.fabric.node_bytes_per_s(members)
+    }
+
+    /// What one GPU achieves with large messages over its share of the NICs.
+    pub fn network_bytes_per_s(&self) -> f64 {
+        self.model.fabric.network_bytes_per_s()
+    }
+
+    fn price(&self, kernel: &Kernel) -> (Cost, Option<&str>) {
+        match self.profiled(kernel).or_else(|| self.profiled_parts(kernel)) {
+            Some((cost, source)) => (cost, Some(source)),
+            None => (modelled(self.model.time_s(kernel)), None),
+        }
+    }
+
+    fn profiled(&self, kernel: &Kernel) -> Option<(Cost, &str)> {
+        let profile = self.profile.as_deref()?;
+        let found = profile.find(kernel)?;
+        let mut cost = Cost { time_s: found.time_s, origin: found.origin, load: found.timing.load };
+        if let Some(lender) = &self.lender {
+            let change = self.model.time_s(kernel) / profile.model.time_s(kernel);
+            cost.time_s *= change;
+            if change != 1.0 || *lender != self.system.gpu.kind {
+                cost.origin = Origin::Interpolated;
+            }
+        }
+        Some((cost, &found.timing.source))
+    }
+
+    /// Unfused attention from its parts, if the profile speaks for any; it is as firm as the least firm.
+    fn profiled_parts(&self, kernel: &Kernel) -> Option<(Cost, &str)> {
+        let Kernel::Attention(attention) = kernel else { return None };
+        if attention.algorithm != AttentionAlgorithm::Unfused || self.profile.is_none() {
+            return None;
+        }
+        let mut sum = Cost { time_s: 0.0, origin: Origin::Interpolated, load: Load::Sustained };
+        let mut first_source = None;
+        for (part, source) in attention.unfused_parts().iter().map(|part| self.price(part)) {
+            sum = Cost {
+                time_s: sum.time_s + part.time_s,
+                origin: sum.origin.max(part.origin),
+                load: sum.load.min(part.load),
+            };
+            first_source = first_source.or(source);
+        }
+        Some((sum, first_source?))
     }
 }
 
 impl CostModel for Costs {
     fn cost(&self, kernel: &Kernel) -> Cost {
-        match self.timings.get(kernel) {
-            Some(timing) => Cost { time_s: timing.time_s, origin: Origin::Measured, load: timing.load },
-            None => Cost { time_s: self.roofline(kernel).0, origin: Origin::Modelled, load: Load::Burst },
-        }
+        self.price(kernel).0
     }
+}
+
+fn modelled(time_s: f64) -> Cost {
+    Cost { time_s, origin: Origin::Modelled, load: Load::Burst }
+}
+
+/// Whether a GPU differs from its preset in a figure that sets a kernel's time.
+fn is_altered(gpu: &Gpu, preset: &Gpu) -> bool {
+    let figures =
+        |gpu: &Gpu| (gpu.compute_units, gpu.clock_mhz, gpu.memory_gb_per_s, gpu.l2_mib, gpu.power_w);
+    // The host's figures are nominal: a file that changes them describes the machine that was measured.
+    gpu.architecture != DeviceArchitecture::Cpu
+        && (figures(gpu) != figures(preset) || gpu.flops_per_clock != preset.flops_per_clock)
 }

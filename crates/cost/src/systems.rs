@@ -75,7 +75,11 @@ mod tests {
 
     #[test]
     fn units_times_clock_give_the_published_peaks() {
-        assert_eq!(DATASHEETS.len() + 2, PRESETS.len(), "all but the host and the simulated NPU have a datasheet");
+        assert_eq!(
+            DATASHEETS.len() + 2,
+            PRESETS.len(),
+            "all but the host and the simulated NPU have a datasheet"
+        );
         for &(name, bf16, int8) in DATASHEETS {
             let gpu = preset(name).unwrap().gpu;
             for (dtype, tflops) in [(DType::Bf16, bf16), (DType::Int8, int8)] {

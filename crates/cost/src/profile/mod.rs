@@ -1,25 +1,85 @@
-//! Measured times, indexed for look-up.
+//! Measured times: indexed once, then read through a system's model.
 
-use std::sync::Arc;
+mod faults;
+mod lookup;
+mod neighbours;
+mod shape;
+
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, OnceLock};
 
 use flopcast_core::{Kernel, Timing};
 use rustc_hash::FxHashMap;
 
+pub(crate) use lookup::Profile;
+use neighbours::Tree;
+use shape::Family;
+
 /// The timings of one kind of GPU. Built once, and cheap to clone.
 #[derive(Debug, Clone, Default)]
-pub struct Timings(Arc<FxHashMap<Kernel, Timing>>);
+pub struct Timings(Arc<Index>);
+
+#[derive(Debug, Default)]
+struct Index {
+    timings: Vec<Timing>,
+    /// The preferred timing of each kernel.
+    exact: FxHashMap<Kernel, usize>,
+    /// The series of each family, the preferred one first.
+    families: FxHashMap<Family, std::ops::Range<usize>>,
+    series: Vec<Series>,
+}
+
+/// The timings of one family and preference.
+#[derive(Debug)]
+struct Series {
+    members: Vec<usize>,
+    /// Built when first searched.
+    tree: OnceLock<Tree>,
+}
 
 impl Timings {
+    /// Of several timings of a kernel the lowest preference wins, and of equals the first.
+    /// Invalid kernels and times that are not positive are left out.
     pub fn new(mut timings: Vec<Timing>) -> Self {
-        timings.sort_by_key(|timing| std::cmp::Reverse(timing.preference));
-        Self(Arc::new(timings.into_iter().map(|timing| (timing.kernel, timing)).collect()))
+        timings.retain(|timing| {
+            timing.time_s.is_normal() && timing.time_s > 0.0 && timing.kernel.validate().is_ok()
+        });
+        let mut exact = FxHashMap::with_capacity_and_hasher(timings.len(), Default::default());
+        for (index, timing) in timings.iter().enumerate() {
+            match exact.entry(timing.kernel) {
+                Entry::Vacant(slot) => drop(slot.insert(index)),
+                Entry::Occupied(mut slot) if timing.preference < timings[*slot.get()].preference => {
+                    slot.insert(index);
+                }
+                Entry::Occupied(_) => {}
+            }
+        }
+        let mut groups: FxHashMap<(Family, u32), Vec<usize>> = FxHashMap::default();
+        for (index, timing) in
+            timings.iter().enumerate().filter(|(index, timing)| exact[&timing.kernel] == *index)
+        {
+            groups.entry((Family::of(&timing.kernel), timing.preference)).or_default().push(index);
+        }
+        let mut groups: Vec<_> = groups.into_iter().collect();
+        groups.sort_unstable_by_key(|(key, _)| *key);
+        let mut index = Index { timings, exact, ..Index::default() };
+        for ((family, _), members) in groups {
+            let position = index.series.len();
+            index.families.entry(family).or_insert(position..position).end += 1;
+            index.series.push(Series { members, tree: OnceLock::new() });
+        }
+        Self(Arc::new(index))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.timings.is_empty()
     }
+}
 
-    pub(crate) fn get(&self, kernel: &Kernel) -> Option<&Timing> {
-        self.0.get(kernel)
+impl Index {
+    fn tree(&self, series: usize) -> &Tree {
+        let Series { members, tree } = &self.series[series];
+        let point = |&member: &usize| (shape::position(&self.timings[member].kernel), member);
+        tree.get_or_init(|| Tree::new(members.iter().map(point).collect()))
     }
 }

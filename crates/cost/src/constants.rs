@@ -1,0 +1,188 @@
+//! The constants of the kernel models, one set for each architecture.
+//!
+//! `scripts/refit` writes their values, and the meanings given here, to `profiles/constants/kernels.toml`.
+
+use std::sync::LazyLock;
+
+use flopcast_core::system::DeviceArchitecture;
+use toml::de::{DeTable, DeValue};
+
+/// The name of one constant and what it means.
+#[derive(Debug, Clone, Copy)]
+pub struct Field {
+    pub table: &'static str,
+    pub name: &'static str,
+    pub meaning: &'static str,
+}
+
+macro_rules! constants {
+    ($($table:ident: $type:ident { $(#[doc = $meaning:literal] $name:ident,)+ })+) => {
+        $(#[derive(Debug, Clone, Copy, PartialEq)]
+        pub struct $type {
+            $(#[doc = $meaning] pub $name: f64,)+
+        })+
+
+        #[derive(Debug, Clone, Copy, PartialEq)]
+        pub struct Constants {
+            $(pub $table: $type,)+
+        }
+
+        impl Constants {
+            pub const FIELDS: &[Field] = &[$($(
+                Field { table: stringify!($table), name: stringify!($name), meaning: $meaning.trim_ascii() },
+            )+)+];
+
+            /// Takes each constant from `value`, which is given its index in [`Self::FIELDS`].
+            pub fn from_fn(mut value: impl FnMut(usize) -> f64) -> Self {
+                let mut count = 0;
+                let mut next = || {
+                    count += 1;
+                    value(count - 1)
+                };
+                Self { $($table: $type { $($name: next(),)+ },)+ }
+            }
+        }
+    };
+}
+
+constants! {
+    gemm: GemmConstants {
+        /// Time of the smallest GEMM in a full queue (microseconds).
+        launch_us,
+        /// Share of the matrix peak that the inner loop issues at full clocks (fraction).
+        issue_efficiency,
+        /// Share of the peak that a cap of 0.5 W for each peak bf16 TFLOP/s allows (fraction).
+        power_efficiency,
+        /// That share for 8-bit formats over the share for 16-bit ones (ratio).
+        eight_bit_power,
+        /// Rate at which one compute unit loads operands from cache (bytes a clock).
+        load_bytes_per_clock,
+        /// Rate at which one compute unit stores a finished tile (bytes a clock).
+        store_bytes_per_clock,
+        /// Share of the last wave's idle time that finer tiles and stream-k do not win back (fraction).
+        wave_loss,
+        /// Extra latency of adding up a product that is split along k (microseconds).
+        split_us,
+        /// Share of the memory bandwidth that streaming operands reach (fraction).
+        memory_efficiency,
+        /// Order of the norm that joins compute and memory time; 1 is their sum (number).
+        overlap_order,
+        /// Slowdown once k is so long that a wave's tiles stop sharing operands in L2 (fraction).
+        long_k_loss,
+        /// Slowdown when rows lie a multiple of 64 KiB apart, in the same memory channels (ratio).
+        channel_conflict,
+        /// Time of an aligned NN, NT or TT product over that of TN (ratio).
+        transposed,
+        /// Slowdown of a TN product whose rows are not multiples of 16 bytes (ratio).
+        ragged_tn,
+        /// The same for NN (ratio).
+        ragged_nn,
+        /// The same for NT (ratio).
+        ragged_nt,
+        /// The same for TT (ratio).
+        ragged_tt,
+        /// Further slowdown at long k of ragged TN and TT, whose split cache lines are read twice (fraction).
+        ragged_long_k_loss,
+        /// Time of a grouped product over that of a batched one (ratio).
+        grouped,
+    }
+    attention: AttentionConstants {
+        /// Time of the smallest flash-attention call (microseconds).
+        launch_us,
+        /// Rate of the forward products over that of a large GEMM (ratio).
+        forward_efficiency,
+        /// Rate of the backward products over that of a large GEMM (ratio).
+        backward_efficiency,
+        /// Softmax work that the products do not hide, as added head size (elements).
+        softmax_dim,
+        /// Masked keys that each query of a causal forward pass still pays for (keys).
+        forward_diagonal,
+        /// The same going backward (keys).
+        backward_diagonal,
+        /// Times that forward moves queries and outputs with nothing to hide it (count).
+        query_passes,
+        /// Times that forward moves new keys and values with nothing to hide it (count).
+        key_passes,
+        /// Times that backward moves its tensors outside the main loop (count).
+        backward_passes,
+        /// Idle time while the last tiles finish, in longest tiles (count).
+        tail_tiles,
+        /// Slowdown of the backward pass for heads wider than 128 (ratio).
+        wide_backward,
+    }
+    stream: StreamConstants {
+        /// Time of the smallest elementwise kernel in a full queue (microseconds).
+        launch_us,
+        /// Share of the memory bandwidth that a copy reaches (fraction).
+        copy_efficiency,
+        /// Rate of kernels that reduce along rows over that of a copy (ratio).
+        reduction,
+        /// Rate of kernels that transpose, scatter or reduce down columns over that of a copy (ratio).
+        scatter,
+    }
+    collective: CollectiveConstants {
+        /// Time to start and finish a collective (microseconds).
+        launch_us,
+        /// Share of the scale-up links' rate that a ring reaches (fraction).
+        link_efficiency,
+        /// Cost of a GPU's own chunk over that of a chunk sent (ratio).
+        own_chunk,
+        /// Rate of an all-to-all on scale-up links over that of a ring (ratio).
+        all_to_all,
+        /// Share of the links' rate that reduction in the switch reaches; 0 where there is none (fraction).
+        switch_reduction,
+        /// One step on a scale-up link with the low-latency protocol (microseconds).
+        link_step_us,
+        /// What the bulk protocol's synchronisation adds to each step (microseconds).
+        bulk_step_us,
+        /// Rate of the low-latency protocol over that of the bulk one (ratio).
+        low_latency_rate,
+        /// Sets how slowly the bulk protocol nears its full rate as messages grow (microseconds).
+        ramp_us,
+        /// Synchronising with all peers at once, for a one-shot algorithm (microseconds).
+        one_shot_us,
+        /// Time to start a collective that uses the NICs, on top of the launch (microseconds).
+        network_launch_us,
+        /// One step between nodes (microseconds).
+        network_step_us,
+        /// Share of the NICs' rate that a ring reaches (fraction).
+        nic_efficiency,
+        /// Rate of a tree over that of a ring, on scale-up links (ratio).
+        tree,
+        /// Share of the NICs' rate left when flows to many peers collide (fraction).
+        exchange_efficiency,
+        /// Share of a GPU's NIC that a send to one peer reaches (fraction).
+        peer_efficiency,
+        /// The most GPUs of a domain whose NICs one group drives (count).
+        rails,
+    }
+}
+
+static SHIPPED: LazyLock<DeTable<'static>> = LazyLock::new(|| {
+    DeTable::parse(include_str!("../kernels.toml")).expect("a test parses the constants").into_inner()
+});
+
+impl Constants {
+    /// The constants that this build carries.
+    pub fn shipped(architecture: DeviceArchitecture) -> Self {
+        Self::from_fn(|index| {
+            let Field { table, name, .. } = Self::FIELDS[index];
+            let find = || SHIPPED.get(table)?.get_ref().get(name)?.get_ref().get(architecture.as_str());
+            let number = |value: &DeValue| value.as_float()?.as_str().parse().ok();
+            find().and_then(|value| number(value.get_ref())).expect("a test reads every constant")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_architecture_has_every_constant() {
+        for &architecture in DeviceArchitecture::ALL {
+            let constants = Constants::shipped(architecture);
+            assert!(constants.gemm.issue_efficiency <= 1.0 && constants.collective.rails >= 1.0);
+        }
+    }
+}

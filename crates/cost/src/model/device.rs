@@ -1,0 +1,75 @@
+//! A GPU's figures in the form that the compute models use.
+
+use flopcast_core::DType;
+use flopcast_core::system::{DeviceArchitecture, Gpu};
+use flopcast_core::units::{MIB, TERA};
+
+use super::soft_max;
+use crate::Constants;
+
+/// The power cap at which `power_efficiency` is stated, for each peak bf16 TFLOP/s.
+const REFERENCE_WATTS: f64 = 0.5;
+
+#[derive(Debug, Clone)]
+pub(super) struct Device {
+    pub constants: Constants,
+    pub units: f64,
+    pub clock_hz: f64,
+    pub memory_bytes_per_s: f64,
+    pub l2_bytes: f64,
+    /// The side of a TPU's matrix unit.
+    pub systolic_side: Option<u64>,
+    rates: [Rates; DType::ALL.len()],
+}
+
+/// Matrix FLOP/s of the whole device in one format.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Rates {
+    pub peak: f64,
+    /// What the inner loop issues at full clocks.
+    pub issue: f64,
+    /// What the power cap allows.
+    pub power: f64,
+}
+
+impl Rates {
+    /// The rate of a very large GEMM.
+    pub fn achievable(self) -> f64 {
+        1.0 / soft_max(1.0 / self.issue, 1.0 / self.power)
+    }
+}
+
+impl Device {
+    pub fn new(gpu: &Gpu, constants: &Constants) -> Self {
+        let bf16 = gpu.peak_flops(DType::Bf16).unwrap_or(TERA);
+        // Power grows with about the square of the clock, since the voltage must follow it part of the way.
+        let headroom = (gpu.power_w / (bf16 / TERA) / REFERENCE_WATTS).sqrt();
+        let rates = std::array::from_fn(|index| {
+            let dtype = DType::ALL[index];
+            // A format that the GPU lacks is widened as it is loaded; fp32 takes six bf16 passes.
+            let peak = gpu.peak_flops(dtype).unwrap_or(if dtype == DType::Fp32 { bf16 / 6.0 } else { bf16 });
+            let format = match dtype {
+                DType::Fp32 => (bf16 / peak).sqrt(),
+                DType::Bf16 | DType::Fp16 => 1.0,
+                DType::Fp8 | DType::Mxfp8 | DType::Int8 => constants.gemm.eight_bit_power,
+            };
+            let power = peak * constants.gemm.power_efficiency * headroom * format;
+            Rates { peak, issue: peak * constants.gemm.issue_efficiency, power }
+        });
+        let cells = gpu.flops_per_clock.get(&DType::Bf16).map_or(1.0, |flops| flops / 2.0);
+        let side = if cells >= 256.0 * 256.0 { 256 } else { 128 };
+        Self {
+            constants: *constants,
+            units: gpu.compute_units as f64,
+            clock_hz: gpu.clock_mhz * 1e6,
+            memory_bytes_per_s: gpu.memory_bytes_per_s(),
+            l2_bytes: gpu.l2_mib * MIB,
+            systolic_side: (gpu.architecture == DeviceArchitecture::Tpu).then_some(side),
+            rates,
+        }
+    }
+
+    pub fn rates(&self, dtype: DType) -> Rates {
+        self.rates[dtype as usize]
+    }
+}

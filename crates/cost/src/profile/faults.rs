@@ -1,0 +1,114 @@
+//! Timings that point to a fault in a library or a network.
+
+use std::collections::BTreeMap;
+
+use flopcast_core::units::{GIGA, MICROSECOND};
+use flopcast_core::{Kernel, Timing};
+
+use super::Profile;
+
+/// A shape has collapsed when it is this much slower, against the model, than is typical of its series.
+const COLLAPSE: f64 = 4.0;
+/// The slowest that a healthy series is taken to be, which also catches a collapsed shape that is alone.
+const SLOWEST_TYPICAL: f64 = 2.0;
+/// Below this, the overhead of a timing method can explain any ratio.
+const SHORTEST_COLLAPSE_S: f64 = 200.0 * MICROSECOND;
+const TYPICAL_SAMPLES: usize = 63;
+const SHAPES_NAMED: usize = 3;
+/// Links are sick when no message of at least this size comes within this factor of the model.
+const LARGE_MESSAGE_BYTES: u64 = 32 << 20;
+const SICK: f64 = 3.0;
+
+impl Profile {
+    pub fn warnings(&self) -> Vec<String> {
+        if self.nominal {
+            return Vec::new();
+        }
+        let mut warnings = self.collapsed_shapes();
+        warnings.extend([true, false].into_iter().filter_map(|network| self.sick_links(network)));
+        warnings
+    }
+
+    pub(super) fn is_collapsed(&self, series: usize, timing: &Timing, slowdown: f64) -> bool {
+        !self.nominal
+            && !matches!(timing.kernel, Kernel::Collective(_))
+            && timing.time_s > SHORTEST_COLLAPSE_S
+            && slowdown > COLLAPSE
+            && slowdown > COLLAPSE * self.typical_slowdown(series).min(SLOWEST_TYPICAL)
+    }
+
+    fn typical_slowdown(&self, series: usize) -> f64 {
+        *self.typical[series].get_or_init(|| {
+            let members = &self.index().series[series].members;
+            let sample = members.iter().step_by(members.len().div_ceil(TYPICAL_SAMPLES));
+            let mut slowdowns: Vec<f64> =
+                sample.map(|&number| self.slowdown(&self.index().timings[number])).collect();
+            slowdowns.sort_by(f64::total_cmp);
+            slowdowns[(slowdowns.len() - 1) / 2]
+        })
+    }
+
+    /// The timings in use, each with the number of its series.
+    fn members(&self) -> impl Iterator<Item = (usize, &Timing)> {
+        let index = self.index();
+        let series = index.series.iter().enumerate();
+        series.flat_map(move |(number, series)| {
+            series.members.iter().map(move |&member| (number, &index.timings[member]))
+        })
+    }
+
+    fn collapsed_shapes(&self) -> Vec<String> {
+        let mut collapsed: Vec<(f64, &Timing)> = self
+            .members()
+            .filter(|(_, timing)| timing.time_s > SHORTEST_COLLAPSE_S)
+            .map(|(series, timing)| (series, timing, self.slowdown(timing)))
+            .filter_map(|(series, timing, slowdown)| {
+                self.is_collapsed(series, timing, slowdown).then_some((slowdown, timing))
+            })
+            .collect();
+        collapsed.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let named = collapsed.iter().take(SHAPES_NAMED).map(|(slowdown, Timing { kernel, source, .. })| {
+            format!(
+                "{kernel} has collapsed: it takes {slowdown:.0} times its modelled time ({source}), a likely fault of \
+                 the library. Its time serves that shape alone; tune it, pad it or try another release."
+            )
+        });
+        let others = collapsed.len().saturating_sub(SHAPES_NAMED);
+        named.chain((others > 0).then(|| format!("Collapsed shapes not named here: {others}."))).collect()
+    }
+
+    /// The worst sweep on the network, or on the scale-up links, if even its best large message is far too slow.
+    fn sick_links(&self, network: bool) -> Option<String> {
+        let mut sweeps = BTreeMap::new();
+        for (_, timing) in self.members() {
+            if let Kernel::Collective(group) = timing.kernel
+                && group.bytes >= LARGE_MESSAGE_BYTES
+                && group.gpus > 1
+                && self.uses_network(&timing.kernel) == network
+            {
+                let this = (self.slowdown(timing), group, timing);
+                let best =
+                    sweeps.entry((group.op, group.gpus, group.gpus_per_node, &timing.source)).or_insert(this);
+                if this.0 < best.0 {
+                    *best = this;
+                }
+            }
+        }
+        let (slowdown, group, timing) = sweeps.into_values().max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let (part, advice) = match network {
+            true => (
+                "network",
+                "Check RDMA, the NICs in use and GPU-direct, or state the real NICs of the cluster",
+            ),
+            false => ("scale-up links", "Check peer-to-peer access, the links' state and the group's size"),
+        };
+        let rate = group.bus_bytes() / timing.time_s / GIGA;
+        (slowdown > SICK).then(|| {
+            format!(
+                "Likely fault in the {part}: {} on {} GPUs reaches {rate:.1} GB/s of bus bandwidth ({}), where about \
+                 {:.0} is expected. The measured times are used. {advice}.",
+                group.op, group.gpus, timing.source, rate * slowdown,
+            )
+        })
+    }
+}

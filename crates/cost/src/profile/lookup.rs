@@ -1,0 +1,90 @@
+//! What a profile says of a kernel: its own time, or the efficiency of shapes near it.
+
+use std::sync::OnceLock;
+
+use flopcast_core::system::DeviceArchitecture;
+use flopcast_core::{Kernel, Origin, System, Timing};
+
+use super::shape::{self, Family};
+use super::{Index, Timings};
+use crate::Model;
+
+/// Shapes farther apart than this say nothing about each other.
+const RADIUS: f32 = 2.5;
+const NEIGHBOURS: usize = 4;
+
+/// Timings, and the model of the system that they were measured on.
+#[derive(Debug, Clone)]
+pub(crate) struct Profile {
+    timings: Timings,
+    pub model: Model,
+    /// A CPU's figures are nominal, so its timings may lie any distance from the model.
+    pub nominal: bool,
+    /// Measured over modelled time in the middle of each series.
+    pub(super) typical: Vec<OnceLock<f64>>,
+}
+
+pub(crate) struct Found<'a> {
+    pub time_s: f64,
+    pub origin: Origin,
+    /// The timing taken, or the nearest of those used.
+    pub timing: &'a Timing,
+}
+
+impl Profile {
+    pub fn new(measured_on: &System, model: Model, timings: &Timings) -> Self {
+        Self {
+            timings: timings.clone(),
+            model,
+            nominal: measured_on.gpu.architecture == DeviceArchitecture::Cpu,
+            typical: vec![OnceLock::new(); timings.0.series.len()],
+        }
+    }
+
+    pub(super) fn index(&self) -> &Index {
+        &self.timings.0
+    }
+
+    pub fn find(&self, kernel: &Kernel) -> Option<Found<'_>> {
+        let index = self.index();
+        if let Some(&number) = index.exact.get(kernel) {
+            let timing = &index.timings[number];
+            return Some(Found { time_s: timing.time_s, origin: Origin::Measured, timing });
+        }
+        index.families.get(&Family::of(kernel))?.clone().find_map(|series| self.interpolate(series, kernel))
+    }
+
+    /// Measured over modelled time.
+    pub(super) fn slowdown(&self, timing: &Timing) -> f64 {
+        timing.time_s / self.model.time_s(&timing.kernel)
+    }
+
+    /// The model's time, scaled by the geometric mean slowdown of near shapes, weighted by nearness.
+    fn interpolate(&self, series: usize, kernel: &Kernel) -> Option<Found<'_>> {
+        let timings = &self.index().timings;
+        let tier = self.uses_network(kernel);
+        let same_tier = |number: usize| self.uses_network(&timings[number].kernel) == tier;
+        let nearest =
+            self.index().tree(series).nearest::<NEIGHBOURS>(&shape::position(kernel), RADIUS, same_tier);
+        let (mut first, mut weights, mut sum) = (None, 0.0, 0.0);
+        for &(squared_distance, number) in nearest.as_slice() {
+            let timing = &timings[number];
+            let slowdown = self.slowdown(timing);
+            // Burst and sustained times do not mix, since the simulator slows only the former.
+            if !self.is_collapsed(series, timing, slowdown) && first.get_or_insert(timing).load == timing.load
+            {
+                let weight = (f64::from(squared_distance) + 1e-4).powf(-1.5);
+                weights += weight;
+                sum += weight * slowdown.ln();
+            }
+        }
+        let timing = first?;
+        let time_s = self.model.time_s(kernel) * (sum / weights).exp();
+        let floor_s = if self.nominal { 0.0 } else { self.model.peak_time_s(kernel) };
+        Some(Found { time_s: time_s.max(floor_s), origin: Origin::Interpolated, timing })
+    }
+
+    pub(super) fn uses_network(&self, kernel: &Kernel) -> bool {
+        matches!(kernel, Kernel::Collective(collective) if self.model.fabric.uses_network(collective))
+    }
+}

@@ -1,0 +1,73 @@
+//! Refits the constants of the kernel models, and prints their errors.
+//!
+//! Usage: `kernels TIMINGS_FOLDER OUTPUT.toml [--hold-out]`
+
+mod data;
+mod fitting;
+mod report;
+mod sources;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use flopcast_core::system::DeviceArchitecture;
+use flopcast_cost::Constants;
+
+use fitting::{Prior, Values};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Each table of constants and its timings, in an order where later models build on earlier ones.
+const TABLES: [(&str, Option<&str>); 4] = [
+    ("stream", None),
+    ("gemm", Some("gemm.csv")),
+    ("attention", Some("attention.csv")),
+    ("collective", Some("collectives.csv")),
+];
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let outcome = match args.as_slice() {
+        [folder, output] => refit(folder.as_ref(), output.as_ref(), false),
+        [folder, output, flag] if flag == "--hold-out" => refit(folder.as_ref(), output.as_ref(), true),
+        _ => Err("usage: kernels TIMINGS_FOLDER OUTPUT.toml [--hold-out]".into()),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::from(2)
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn refit(folder: &Path, output: &Path, hold_out: bool) -> Result<()> {
+    let priors = fitting::priors()?;
+    let mut values = Values::new();
+    for (table, file) in TABLES {
+        let data = file.map(|file| data::read(&folder.join(file))).transpose()?.unwrap_or_default();
+        fitting::fit_table(table, &data.iter().collect::<Vec<_>>(), &priors, &mut values);
+        if !data.is_empty() {
+            report::print(table, &data, &priors, &values, hold_out);
+        }
+    }
+    Ok(std::fs::write(output, to_toml(&priors, &values))?)
+}
+
+fn to_toml(priors: &[Prior], values: &Values) -> String {
+    let mut text = "# The constants of the kernel models (docs/kernel-models.md). Written by scripts/refit; do not edit.\n\
+                    # Those of tpu and cpu, and those marked so, are stated and not fitted.\n"
+        .to_owned();
+    let mut table = "";
+    for (index, field) in Constants::FIELDS.iter().enumerate() {
+        if std::mem::replace(&mut table, field.table) != table {
+            text += &format!("\n[{table}]\n");
+        }
+        let entry =
+            |architecture: &DeviceArchitecture| format!("{architecture} = {:?}", values[architecture][index]);
+        let entries: Vec<String> = DeviceArchitecture::ALL.iter().map(entry).collect();
+        let stated = if priors[index].is_fitted() { "" } else { " Stated." };
+        text += &format!("# {}{stated}\n{} = {{ {} }}\n", field.meaning, field.name, entries.join(", "));
+    }
+    text
+}

@@ -1,0 +1,81 @@
+//! How far each source of timings is trusted, going by its published caveat.
+
+use flopcast_core::{Kernel, System};
+
+/// Sources that time what training runs, the way that it runs it. The model is centred on them.
+const TRAINING_LIKE: &[&str] = &[
+    "primus-turbo-bf16",
+    "mit-orcd-primus-gemm",
+    "primus-turbo-attention",
+    "cudnn-sdpa",
+    "aiconfigurator-nccl",
+    "amd-blog-mi300x",
+    "aac-mi355x",
+    "mit-orcd-rccl",
+];
+
+/// The scale expected of a source whose caveat gives a direction: its time over the model's.
+const EXPECTED_SCALES: &[(&str, f64)] = &[
+    ("aiconfigurator-bf16", 0.97),
+    ("mamf", 0.92),
+    ("aiter-mha", 0.93),
+    ("aiconfigurator-attention", 1.05),
+    ("rocblas-grid-mi250", 1.08),
+    ("rocblas-survey-mi250", 1.08),
+    ("rocblas-survey-mi300x", 1.1),
+    ("vllm-tunableop-rocm6.0", 1.1),
+];
+
+/// Sources that are scored but take no part in the fit or in the totals, and why.
+pub const LEFT_OUT: &[(&str, &str)] = &[
+    ("primus-turbo-fp8", "the times include quantising both operands"),
+    ("aiter-mha-atomic16", "16-bit atomics: a faster, less exact backward pass than training's default"),
+    ("flash-attn-2023-mi250", "kernels of 2023, on short sequences only"),
+    ("flash-attn-ck-mi300x", "the older CK kernels, from a modified benchmark whose shape is assumed"),
+    ("mit-orcd-rccl-odd", "a software limit on groups of 5 to 7 GPUs, which links do not explain"),
+    ("tracelens-fsdp", "taken inside a training run, overlapped with compute"),
+];
+
+/// Sources whose small sizes show the benchmark's own floor: one process for all GPUs, tracing, or stalls.
+const LARGE_ONLY: &[&str] = &[
+    "aac-mi300x-2node",
+    "amd-acceptance-mi350x",
+    "amd-dev-mi355x",
+    "mit-orcd-dgx-h100",
+    "mit-orcd-rccl",
+    "hipkittens-gemm",
+];
+
+pub fn is_left_out(source: &str) -> bool {
+    LEFT_OUT.iter().any(|&(name, _)| name == source)
+}
+
+/// The scale expected of a source, and the standard deviation of its logarithm.
+pub fn scale_prior(source: &str) -> (f64, f64) {
+    match EXPECTED_SCALES.iter().find(|&&(name, _)| name == source) {
+        Some(&(_, scale)) => (scale, 0.01),
+        None if TRAINING_LIKE.contains(&source) => (1.0, 0.002),
+        None => (1.0, 0.03),
+    }
+}
+
+/// Whether a row says something of today's libraries. Those that do not are still scored.
+pub fn informs(source: &str, kernel: &Kernel, is_large: bool) -> bool {
+    let sound = match (source, kernel) {
+        // On part of a node this RCCL release is a quarter slower than the later one of mit-orcd-rccl.
+        ("amd-dev-mi355x", Kernel::Collective(group)) => {
+            [1, 8].contains(&group.gpus_per_node)
+                || group.op == flopcast_core::CollectiveOp::AllToAll && group.gpus > 2
+        }
+        ("hipkittens-gemm", Kernel::Gemm(gemm)) => gemm.m > 2048,
+        _ => true,
+    };
+    sound && (is_large || !LARGE_ONLY.contains(&source))
+}
+
+/// Gives `system` the NICs that the source states, where they are not the preset's.
+pub fn apply_network(source: &str, system: &mut System) {
+    if source == "aws-p4de" {
+        (system.network.nics_per_gpu, system.network.nic_gbps) = (0.5, 100.0);
+    }
+}
