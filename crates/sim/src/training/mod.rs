@@ -1,1 +1,33 @@
 //! The projection of one training step.
+//!
+//! [`Blocks`] prices each kind of block once. A [`Step`] arranges them into pipeline stages, adds the
+//! data-parallel collectives and the optimizer, and gives time and memory. [`project`] reports on it.
+
+mod advice;
+mod anchor;
+mod blocks;
+mod breakdown;
+mod confidence;
+mod constants;
+mod data_parallel;
+mod ledger;
+mod memory;
+mod memory_tree;
+mod optimizer;
+mod pricing;
+mod projection;
+mod state;
+mod step;
+#[cfg(test)]
+mod tests;
+
+pub use advice::{Remedy, remedies};
+pub use anchor::{Anchor, AnchorFit, Calibration};
+pub use blocks::Blocks;
+pub use breakdown::{Breakdown, Part};
+pub use constants::{Constant, ConstantEntry, Constants, ConstantsFile, Intervals};
+pub use ledger::KernelUse;
+pub use memory::MemorySummary;
+pub use memory_tree::{MemoryNode, MemoryReport, RankReport};
+pub use projection::{Projection, project, project_with};
+pub use step::{RankStep, Step, StepTime};

@@ -1,0 +1,148 @@
+//! Each kind of block, lowered and priced for one micro-batch.
+
+use flopcast_cost::Costs;
+use flopcast_model::Plan;
+use flopcast_model::lowering::{Block, BlockKind, Lane, Operator, Overlap, Work, lower};
+
+use super::breakdown::exposed_s;
+use super::pricing::Pricing;
+use super::state::WeightCounts;
+use super::{Breakdown, Calibration, Constant, Part};
+
+/// The host and the GPU work side by side, so a block takes a smooth maximum of their times, with
+/// these exponents. Routing makes the host wait for token counts, so it cannot run as far ahead.
+const HOST_EXPONENT: f64 = 6.0;
+const HOST_EXPONENT_WITH_ROUTING: f64 = 2.5;
+
+/// Serves every plan of the same model, stack and [`Plan::shard`], whatever its pipeline and sharding.
+#[derive(Debug, Clone)]
+pub struct Blocks(Vec<PricedBlock>);
+
+#[derive(Debug, Clone)]
+pub(super) struct PricedBlock {
+    pub block: Block,
+    pub passes: Passes,
+    /// Work done once in a step.
+    pub per_step_s: f64,
+    pub weights: WeightCounts,
+    pub saved_bytes: f64,
+    pub deferred_bytes: f64,
+    /// Rebuilt activations and the largest workspace.
+    pub transient_bytes: f64,
+}
+
+/// Exposed time of the passes that a schedule orders. Recomputation is part of the input gradient.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Passes {
+    pub forward: Breakdown,
+    pub input_grad: Breakdown,
+    pub weight_grad: Breakdown,
+}
+
+impl Passes {
+    pub fn backward_s(&self) -> f64 {
+        self.input_grad.total_s() + self.weight_grad.total_s()
+    }
+
+    pub fn sum(&self) -> Breakdown {
+        let mut sum = self.forward;
+        sum.add(&self.input_grad, 1.0);
+        sum.add(&self.weight_grad, 1.0);
+        sum
+    }
+
+    pub fn each_mut(&mut self) -> [&mut Breakdown; 3] {
+        [&mut self.forward, &mut self.input_grad, &mut self.weight_grad]
+    }
+}
+
+impl Blocks {
+    pub fn new(plan: &Plan, costs: &Costs, calibration: &Calibration) -> Self {
+        let layers = plan.model.layer_kinds().into_iter();
+        let kinds = layers
+            .flat_map(|(kind, _)| [false, true].map(|recomputed| BlockKind::Layer { kind, recomputed }));
+        let prediction = (plan.model.mtp_num_layers > 0).then_some(BlockKind::Prediction);
+        let (pricing, shard) = (Pricing { plan, costs, calibration }, plan.shard());
+        let all = [BlockKind::Embedding, BlockKind::Head].into_iter().chain(prediction).chain(kinds);
+        Self(all.map(|kind| price(lower(&plan.model, &shard, kind), pricing)).collect())
+    }
+
+    pub(super) fn all(&self) -> &[PricedBlock] {
+        &self.0
+    }
+
+    pub(super) fn index_of(&self, kind: BlockKind) -> usize {
+        self.0
+            .iter()
+            .position(|priced| priced.block.kind == kind)
+            .expect("the blocks are those of this model")
+    }
+
+    pub(super) fn get(&self, kind: BlockKind) -> &PricedBlock {
+        &self.0[self.index_of(kind)]
+    }
+}
+
+fn price(block: Block, pricing: Pricing) -> PricedBlock {
+    let mut by_work = [Breakdown::default(); Work::ALL.len()];
+    for operator in &block.operators {
+        for work in Work::ALL {
+            add_operator(&mut by_work[work as usize], operator, work, pricing);
+        }
+    }
+    let [forward, recompute, mut input_grad, weight_grad, per_step] = by_work;
+    input_grad.add(&recompute, 1.0);
+    let mut passes = Passes { forward, input_grad, weight_grad };
+    add_host_waits(&mut passes, &block, pricing);
+
+    let sum = |bytes: fn(&Operator) -> f64| block.operators.iter().map(bytes).sum::<f64>();
+    let workspace = block.operators.iter().map(|operator| operator.workspace_bytes).fold(0.0, f64::max);
+    PricedBlock {
+        passes,
+        per_step_s: per_step.total_s(),
+        weights: WeightCounts::of(&block.operators),
+        saved_bytes: sum(|operator| operator.saved_bytes),
+        deferred_bytes: sum(|operator| operator.deferred_bytes),
+        transient_bytes: sum(|operator| operator.rebuilt_bytes).max(0.0) + workspace,
+        block,
+    }
+}
+
+/// Runs one kind of an operator's work on a compute stream and a communication stream.
+fn add_operator(times: &mut Breakdown, operator: &Operator, work: Work, pricing: Pricing) {
+    let (mut compute_s, mut beside_s, mut pipelined_s) = (0.0, 0.0, 0.0f64);
+    let (mut beside_part, mut pipelined_part) = (Part::Tp, Part::Ep);
+    for call in operator.calls_for(work) {
+        let time_s = call.count as f64 * pricing.call(call).time_s;
+        let Some(route) = call.route else {
+            compute_s += time_s;
+            continue;
+        };
+        let part = match route.lane {
+            Lane::Tp => Part::Tp,
+            Lane::Cp => Part::Cp,
+            Lane::Ep => Part::Ep,
+        };
+        match route.overlap {
+            Overlap::Blocking => times[part] += time_s,
+            Overlap::WithCompute => (beside_s, beside_part) = (beside_s + time_s, part),
+            Overlap::Pipelined => (pipelined_s, pipelined_part) = (pipelined_s.max(time_s), part),
+        }
+    }
+    times[if work == Work::Recompute { Part::Recompute } else { Part::Compute }] += compute_s;
+    times[beside_part] += exposed_s(beside_s, compute_s, pricing.constant(Constant::TpOverlapCost));
+    times[pipelined_part] += pipelined_s;
+}
+
+fn add_host_waits(passes: &mut Passes, block: &Block, pricing: Pricing) {
+    let calls =
+        block.operators.iter().flat_map(|operator| &operator.calls).filter(|call| call.work != Work::PerStep);
+    let host_s: f64 = calls.map(|call| call.count as f64 * pricing.launch_s(&call.kernel)).sum();
+    let gpu_s = passes.sum().total_s();
+    let routes = block.operators.iter().any(|operator| operator.weights.expert);
+    let exponent = if routes { HOST_EXPONENT_WITH_ROUTING } else { HOST_EXPONENT };
+    let stretch = (1.0 + (host_s / gpu_s).powf(exponent)).powf(1.0 / exponent) - 1.0;
+    for pass in passes.each_mut() {
+        pass[Part::Host] = stretch * pass.total_s();
+    }
+}

@@ -1,0 +1,103 @@
+//! The fitted constants of a step. `profiles/constants/steps.toml` gives each one's meaning and unit.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+use std::sync::LazyLock;
+
+use flopcast_core::keyword_enum;
+use flopcast_core::system::DeviceArchitecture;
+use serde::{Deserialize, Serialize};
+
+keyword_enum! {
+    pub enum Constant {
+        Sustained = "sustained",
+        SustainedCdna2 = "sustained_cdna2",
+        SustainedCdna3 = "sustained_cdna3",
+        SustainedCdna4 = "sustained_cdna4",
+        SustainedAmpere = "sustained_ampere",
+        SustainedHopper = "sustained_hopper",
+        SustainedBlackwell = "sustained_blackwell",
+        SustainedTpu = "sustained_tpu",
+        Sustained8Bit = "sustained_8_bit",
+        RaggedExperts = "ragged_experts",
+        StreamInJob = "stream_in_job",
+        PortableAttention = "portable_attention",
+        AttentionDropout = "attention_dropout",
+        RocmAgeing = "rocm_ageing",
+        CudaAgeing = "cuda_ageing",
+        XlaOnGpu = "xla_on_gpu",
+        EagerLaunch = "eager_launch",
+        CompiledLaunch = "compiled_launch",
+        ExpertLaunch = "expert_launch",
+        CollectiveInJob = "collective_in_job",
+        AllToAllInJob = "all_to_all_in_job",
+        DeepepInJob = "deepep_in_job",
+        TpOverlapCost = "tp_overlap_cost",
+        DpOverlapCost = "dp_overlap_cost",
+        EpOverlapCost = "ep_overlap_cost",
+        PipelineHandoff = "pipeline_handoff",
+        StepOverhead = "step_overhead",
+        Jitter = "jitter",
+        LibraryWorkspace = "library_workspace",
+        ReserveOfActivations = "reserve_of_activations",
+        ReserveOfTransients = "reserve_of_transients",
+        ReserveOfGathers = "reserve_of_gathers",
+    }
+}
+
+/// The contents of `profiles/constants/steps.toml`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ConstantsFile {
+    pub intervals: Intervals,
+    /// For each architecture, the most GPUs in a run that the constants were fitted on.
+    pub largest_run_gpus: BTreeMap<DeviceArchitecture, u64>,
+    pub constants: BTreeMap<Constant, ConstantEntry>,
+}
+
+/// Half-widths, in natural logarithms, that hold 80% of the runs left out of a fit.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Intervals {
+    pub unanchored: f64,
+    pub anchored: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ConstantEntry {
+    pub value: f64,
+    pub unit: String,
+    pub meaning: String,
+    /// What is expected before any run is seen, and by how much that may be off.
+    pub prior: f64,
+    pub spread: f64,
+    pub range: [f64; 2],
+}
+
+impl ConstantsFile {
+    pub fn shipped() -> &'static Self {
+        static FILE: LazyLock<ConstantsFile> = LazyLock::new(|| {
+            toml::from_str(include_str!("../../constants/steps.toml")).expect("the shipped constants parse")
+        });
+        &FILE
+    }
+
+    pub fn values(&self) -> Constants {
+        Constants(std::array::from_fn(|index| self.constants[&Constant::ALL[index]].value))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Constants([f64; Constant::ALL.len()]);
+
+impl Index<Constant> for Constants {
+    type Output = f64;
+
+    fn index(&self, constant: Constant) -> &f64 {
+        &self.0[constant as usize]
+    }
+}
+
+impl IndexMut<Constant> for Constants {
+    fn index_mut(&mut self, constant: Constant) -> &mut f64 {
+        &mut self.0[constant as usize]
+    }
+}

@@ -1,0 +1,194 @@
+//! Gathering weights and reducing gradients, and how much of that stays exposed.
+
+use flopcast_core::units::GIGA;
+use flopcast_core::{Collective, CollectiveOp};
+use flopcast_model::Plan;
+use flopcast_model::job::Sharding;
+use flopcast_model::lowering::Group;
+
+use super::blocks::Passes;
+use super::breakdown::exposed_s;
+use super::pricing::Pricing;
+use super::state::{WeightCounts, gathers_each_micro_batch, reduces_each_micro_batch, weight_bytes};
+use super::{Constant, Part};
+
+/// Megatron's bucket: this many parameters, or a million for each replica if that is more.
+const BUCKET_PARAMETERS: f64 = 40e6;
+const BUCKET_PARAMETERS_PER_REPLICA: f64 = 1e6;
+
+/// `count` equal collectives.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Transfers {
+    pub collective: Collective,
+    pub stride: u64,
+    pub count: f64,
+}
+
+impl Transfers {
+    pub fn new(plan: &Plan, group: Group, op: CollectiveOp, bytes: f64, count: f64) -> Option<Self> {
+        (group.size > 1 && bytes > 0.0).then(|| Self {
+            collective: group.collective(op, bytes / count, plan.system.node.gpus),
+            stride: group.stride,
+            count,
+        })
+    }
+
+    pub fn time_s(&self, pricing: Pricing) -> f64 {
+        self.count * pricing.collective(&self.collective, self.stride).time_s
+    }
+}
+
+/// The collectives for some weights, with the dense ones apart from the experts'.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Traffic {
+    pub gathers: Vec<Transfers>,
+    pub reductions: Vec<Transfers>,
+}
+
+impl Traffic {
+    /// What one block needs for each micro-batch. A block that is resharded gathers twice.
+    pub fn of_block(weights: WeightCounts, plan: &Plan) -> Self {
+        let mut traffic = Self::default();
+        for (expert, count) in [(false, weights.dense), (true, weights.expert)] {
+            let shards = plan.layout.shard_group(expert);
+            if gathers_each_micro_batch(plan) {
+                traffic.gathers.extend(Transfers::new(
+                    plan,
+                    shards,
+                    CollectiveOp::AllGather,
+                    count * weight_bytes(plan),
+                    1.0,
+                ));
+            }
+            if reduces_each_micro_batch(plan) {
+                let bytes = count * grad_bytes(plan);
+                traffic.reductions.extend(Transfers::new(
+                    plan,
+                    shards,
+                    CollectiveOp::ReduceScatter,
+                    bytes,
+                    1.0,
+                ));
+            }
+        }
+        traffic
+    }
+
+    /// What one rank needs once in a step.
+    pub fn of_step(weights: WeightCounts, plan: &Plan) -> Self {
+        let mut traffic = Self::default();
+        for (expert, count) in [(false, weights.dense), (true, weights.expert)] {
+            let (replicas, shards) = (plan.layout.replica_group(expert), plan.layout.shard_group(expert));
+            let bytes = count * grad_bytes(plan);
+            let buckets = bucket_count(bytes, bucket_bytes(plan));
+            let bucketed = |group, op, bytes| Transfers::new(plan, group, op, bytes, buckets);
+            if !gathers_each_micro_batch(plan) {
+                traffic.gathers.extend(bucketed(shards, CollectiveOp::AllGather, count * weight_bytes(plan)));
+            }
+            if !reduces_each_micro_batch(plan) {
+                traffic.reductions.extend(bucketed(shards, CollectiveOp::ReduceScatter, bytes));
+            }
+            let copies =
+                Group { size: replicas.size.div_ceil(shards.size), stride: shards.stride * shards.size };
+            traffic.reductions.extend(bucketed(copies, CollectiveOp::AllReduce, bytes / shards.size as f64));
+        }
+        traffic
+    }
+}
+
+fn grad_bytes(plan: &Plan) -> f64 {
+    plan.workload.grad_dtype.bytes() as f64
+}
+
+fn bucket_bytes(plan: &Plan) -> f64 {
+    let replicas = plan.layout.replica_group(false).size as f64;
+    match plan.layout.dp_bucket_mb {
+        Some(megabytes) => megabytes * 1e6,
+        None if plan.layout.overlap_dp => {
+            BUCKET_PARAMETERS.max(BUCKET_PARAMETERS_PER_REPLICA * replicas) * grad_bytes(plan)
+        }
+        None => f64::INFINITY,
+    }
+}
+
+pub(super) fn bucket_count(bytes: f64, bucket_bytes: f64) -> f64 {
+    (bytes / bucket_bytes).ceil().max(1.0)
+}
+
+fn total_s(transfers: &[Transfers], pricing: Pricing) -> f64 {
+    transfers.iter().map(|transfers| transfers.time_s(pricing)).sum()
+}
+
+fn overlap_cost(pricing: Pricing) -> f64 {
+    if pricing.plan.layout.overlap_dp { pricing.constant(Constant::DpOverlapCost) } else { 1.0 }
+}
+
+/// Adds to a block's passes what its own collectives expose: each runs beside a neighbouring block.
+///
+/// Returns what more is exposed where the block has no neighbour, going forward and backward.
+pub(super) fn expose_in_block(passes: &mut Passes, weights: WeightCounts, pricing: Pricing) -> (f64, f64) {
+    let plan = pricing.plan;
+    if !reduces_each_micro_batch(plan) {
+        return (0.0, 0.0);
+    }
+    let traffic = Traffic::of_block(weights, plan);
+    let mut gather_s = total_s(&traffic.gathers, pricing);
+    if plan.workload.parameter_offload && plan.layout.sharding == Sharding::Fsdp {
+        gather_s += weights.owned(plan) * weight_bytes(plan) / (plan.system.gpu.host_link_gb_per_s * GIGA);
+    }
+    let reduce_s = total_s(&traffic.reductions, pricing);
+    let backward_s = reduce_s + if plan.layout.reshard_after_forward { gather_s } else { 0.0 };
+    let cost = overlap_cost(pricing);
+    let forward = exposed_s(gather_s, passes.forward.total_s(), cost);
+    let backward = exposed_s(backward_s, passes.backward_s(), cost);
+    passes.forward[Part::Dp] += forward;
+    passes.input_grad[Part::Dp] += backward;
+    (gather_s - forward, reduce_s.min(backward_s - backward))
+}
+
+/// A rank's collectives at the two ends of a step.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct StepEnds {
+    pub gather_s: f64,
+    pub reduce_s: f64,
+    /// How long the gathers hold up the first forward passes.
+    pub exposed_gather_s: f64,
+    /// How long the reductions outlast the last backward pass.
+    pub exposed_reduce_s: f64,
+}
+
+/// A rank's compute that its gathers and reductions can hide behind.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Cover {
+    /// One micro-batch through one chunk.
+    pub forward_s: f64,
+    pub backward_s: f64,
+    pub chunks: f64,
+    /// The share of the weights that is needed first and finished last in one piece: the embedding.
+    pub leading_share: f64,
+}
+
+pub(super) fn expose_at_ends(weights: WeightCounts, cover: Cover, pricing: Pricing) -> StepEnds {
+    let plan = pricing.plan;
+    let traffic = Traffic::of_step(weights, plan);
+    // Chunks take turns, a round of micro-batches at a time, so all but one have rounds to hide behind.
+    let passes = 1.0 + (cover.chunks - 1.0) * plan.micro_batches().min(plan.layout.pp) as f64;
+    let expose = |transfers: &[Transfers], pass_s: f64| {
+        let total_s = total_s(transfers, pricing);
+        let buckets = transfers.first().map_or(1.0, |transfers| transfers.count);
+        let unhidden = (total_s * cover.leading_share.max(1.0 / buckets))
+            .max(total_s / cover.chunks - pass_s)
+            .max(total_s - passes * pass_s);
+        (total_s, unhidden + overlap_cost(pricing) * (total_s - unhidden))
+    };
+    let (gather_s, exposed_gather_s) = expose(&traffic.gathers, cover.forward_s);
+    let (reduce_s, exposed_reduce_s) = expose(&traffic.reductions, cover.backward_s);
+    StepEnds { gather_s, reduce_s, exposed_gather_s, exposed_reduce_s }
+}
+
+/// The first and last stages sum the gradients of an embedding that both hold.
+pub(super) fn embedding_sum(embedding_weights: f64, plan: &Plan) -> Option<Transfers> {
+    let pipeline = plan.layout.pipeline_group();
+    let ends = Group { size: pipeline.size.min(2), stride: pipeline.stride * (pipeline.size - 1) };
+    Transfers::new(plan, ends, CollectiveOp::AllReduce, embedding_weights * grad_bytes(plan), 1.0)
+}

@@ -1,0 +1,138 @@
+//! Every distinct kernel of a step, with how often it runs. It is also the job's benchmark plan.
+
+use flopcast_core::units::MICROSECOND;
+use flopcast_core::{Cost, Kernel, Origin};
+use flopcast_model::lowering::Work;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::data_parallel::{Traffic, Transfers};
+use super::optimizer;
+use super::step::Step;
+
+/// Counts and times are for one GPU, averaged over the pipeline ranks, and include hidden time.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct KernelUse {
+    #[serde(flatten)]
+    pub kernel: Kernel,
+    /// The first operator that runs it.
+    pub operator: String,
+    pub calls: f64,
+    /// One call inside the job, at sustained clocks.
+    pub time_us: f64,
+    /// All calls of a step.
+    pub total_s: f64,
+    pub origin: Origin,
+    /// The library and method of the timing behind it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// For a collective, the algorithm that the model chose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub algorithm: Option<String>,
+}
+
+pub(super) struct Ledger {
+    /// Costliest first.
+    pub kernels: Vec<KernelUse>,
+    /// Matrix FLOPs that a GPU with the mean load executes, recomputation included.
+    pub executed_flops: f64,
+    /// The least traffic to device memory.
+    pub memory_bytes: f64,
+}
+
+impl Ledger {
+    /// The share of the time of the kernels picked that rests on a profile.
+    pub fn measured_share(&self, pick: impl Fn(&Kernel) -> bool) -> f64 {
+        let picked = || self.kernels.iter().filter(|entry| pick(&entry.kernel));
+        let modelled_s: f64 =
+            picked().filter(|entry| entry.origin == Origin::Modelled).map(|entry| entry.total_s).sum();
+        let total_s: f64 = picked().map(|entry| entry.total_s).sum();
+        if total_s > 0.0 { 1.0 - modelled_s / total_s } else { 0.0 }
+    }
+}
+
+#[derive(Default)]
+struct Entries {
+    places: FxHashMap<Kernel, usize>,
+    kernels: Vec<KernelUse>,
+}
+
+impl Entries {
+    fn add(&mut self, kernel: Kernel, operator: impl FnOnce() -> String, calls: f64, cost: Cost) {
+        let place = *self.places.entry(kernel).or_insert_with(|| {
+            let (source, algorithm) = (None, None);
+            let (operator, origin) = (operator(), cost.origin);
+            self.kernels.push(KernelUse {
+                kernel,
+                operator,
+                calls: 0.0,
+                time_us: 0.0,
+                total_s: 0.0,
+                origin,
+                source,
+                algorithm,
+            });
+            self.kernels.len() - 1
+        });
+        self.kernels[place].calls += calls;
+        self.kernels[place].total_s += calls * cost.time_s;
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn ledger(&self) -> Ledger {
+        let (plan, pricing) = (self.plan(), self.pricing);
+        let per_gpu = 1.0 / plan.layout.pp as f64;
+        let mut entries = Entries::default();
+        let (mut executed_flops, mut memory_bytes) = (0.0, 0.0);
+        let mut transfers: Vec<(&str, Transfers, f64)> = Vec::new();
+
+        let mut held = vec![0.0; self.blocks.all().len()];
+        for (kind, count) in self.ranks.iter().flat_map(|rank| self.blocks_of(rank)) {
+            held[self.blocks.index_of(kind)] += count as f64 * per_gpu;
+        }
+        for (priced, held) in self.blocks.all().iter().zip(held).filter(|&(_, held)| held > 0.0) {
+            let runs = held * self.visits();
+            for operator in &priced.block.operators {
+                for call in &operator.calls {
+                    let calls = call.count as f64 * if call.work == Work::PerStep { held } else { runs };
+                    let name = || format!("{}.{}", operator.module, operator.name);
+                    entries.add(call.kernel, name, calls, pricing.call(call));
+                    executed_flops += calls * call.kernel.flops() / operator.imbalance;
+                    memory_bytes += if call.route.is_none() { calls * call.kernel.bytes() } else { 0.0 };
+                }
+            }
+            let traffic = Traffic::of_block(priced.weights, plan);
+            let gathers = if plan.layout.reshard_after_forward { 2.0 } else { 1.0 };
+            transfers.extend(traffic.gathers.into_iter().map(|gather| ("weights", gather, gathers * runs)));
+            transfers.extend(traffic.reductions.into_iter().map(|reduction| ("gradients", reduction, runs)));
+        }
+        for rank in &self.ranks {
+            for (kernel, count) in optimizer::kernels(rank.weights, plan) {
+                entries.add(kernel, || "optimizer".to_owned(), count * per_gpu, pricing.compute(&kernel));
+                memory_bytes += count * per_gpu * kernel.bytes();
+            }
+            let traffic = Traffic::of_step(rank.weights, plan);
+            transfers.extend(traffic.gathers.into_iter().map(|gather| ("weights", gather, per_gpu)));
+            transfers
+                .extend(traffic.reductions.into_iter().map(|reduction| ("gradients", reduction, per_gpu)));
+        }
+        let sends = 2.0 * (self.stages.len() - 1) as f64 * plan.micro_batches() as f64 * per_gpu;
+        transfers.extend(self.stage_send().map(|send| ("pipeline", send, sends)));
+        transfers.extend(self.embedding_sum().map(|sum| ("embedding gradients", sum, 2.0 * per_gpu)));
+        for (name, Transfers { collective, stride, count }, times) in transfers {
+            let cost = pricing.collective(&collective, stride);
+            entries.add(Kernel::Collective(collective), || name.to_owned(), count * times, cost);
+        }
+
+        let mut kernels = entries.kernels;
+        for entry in &mut kernels {
+            let explanation = pricing.costs.explain(&entry.kernel);
+            entry.time_us = entry.total_s / entry.calls / MICROSECOND;
+            entry.source = explanation.source;
+            entry.algorithm = matches!(entry.kernel, Kernel::Collective(_)).then_some(explanation.algorithm);
+        }
+        kernels.sort_by(|a, b| b.total_s.total_cmp(&a.total_s));
+        Ledger { kernels, executed_flops, memory_bytes }
+    }
+}

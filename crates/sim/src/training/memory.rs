@@ -1,0 +1,229 @@
+//! The peak of live buffers on each pipeline rank, and what the allocator reserves around it.
+
+use flopcast_core::system::DeviceArchitecture;
+use flopcast_core::units::GIB;
+use flopcast_model::job::Sharding;
+use flopcast_model::lowering::BlockKind;
+use flopcast_model::plan::StageBlocks;
+use flopcast_model::stack::{Launch, MasterWeights};
+
+use super::Constant;
+use super::state::{State, optimizer_workspace_bytes, reduces_each_micro_batch, weight_bytes};
+use super::step::{Rank, Step};
+use crate::pipeline::{RankMemory, Stage};
+
+/// Outside the allocator: the driver's context, loaded kernels and the collective library's buffers.
+const RUNTIME_GIB: f64 = 1.5;
+/// What a caching allocator still wastes after it has handed back all that it can, as a share of its use.
+const LEAST_WASTE: f64 = 0.01;
+/// A margin below this share of the capacity, either way, is within the model's error.
+const CLOSE_MARGIN: f64 = 0.05;
+
+/// The worst rank.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct MemorySummary {
+    pub capacity_bytes: f64,
+    pub allocated_bytes: f64,
+    pub reserved_bytes: f64,
+    /// How much more could be allocated; below zero, how much is lacking.
+    pub margin_bytes: f64,
+}
+
+impl MemorySummary {
+    pub fn fits(&self) -> bool {
+        self.margin_bytes >= 0.0
+    }
+
+    pub fn is_close(&self) -> bool {
+        self.margin_bytes.abs() < CLOSE_MARGIN * self.capacity_bytes
+    }
+}
+
+/// One rank's bytes at its peak.
+#[derive(Debug, Clone)]
+pub(super) struct RankPeak {
+    pub state: State,
+    pub activations: f64,
+    /// Rebuilt activations, gradients in flight and the optimizer's scratch space.
+    pub transient: f64,
+    /// Gathered weights, gradients on their way to a reduction, and libraries' workspaces.
+    pub buffers: f64,
+    pub reserved: f64,
+    /// Each stage of the rank, with the micro-batches that it holds.
+    pub in_flight: Vec<(usize, u64)>,
+    /// Whether the gradients exist yet.
+    pub has_gradients: bool,
+}
+
+impl RankPeak {
+    pub fn allocated(&self) -> f64 {
+        let absent = if self.has_gradients { 0.0 } else { self.state.gradients };
+        self.state.total() - absent + self.activations + self.transient + self.buffers
+    }
+}
+
+impl Step<'_> {
+    /// A stage with only its sizes filled in.
+    pub(super) fn stage_memory(&self, blocks: &StageBlocks) -> Stage {
+        let mut stage = Stage::default();
+        // Going backward, each block's transient meets only what the blocks up to it saved.
+        let mut peak_bytes = 0.0f64;
+        for &(kind, count) in blocks {
+            let priced = self.blocks.get(kind);
+            stage.saved_bytes += count as f64 * priced.saved_bytes;
+            stage.weight_grad_bytes += count as f64 * priced.deferred_bytes;
+            peak_bytes =
+                peak_bytes.max(stage.saved_bytes + priced.transient_bytes + self.gradient_bytes(kind));
+        }
+        stage.transient_bytes = peak_bytes - stage.saved_bytes;
+        if !self.plan().stack.frees_stage_outputs && self.plan().layout.pp > 1 {
+            stage.saved_bytes += self.hidden_bytes();
+        }
+        stage
+    }
+
+    fn hidden_bytes(&self) -> f64 {
+        let shard = self.plan().shard();
+        shard.bytes(shard.resident_tokens(), self.plan().model.hidden_size)
+    }
+
+    /// A block's whole gradient and its copy for the reduction, where gradients are kept sharded.
+    fn gradient_bytes(&self, kind: BlockKind) -> f64 {
+        let plan = self.plan();
+        if !reduces_each_micro_batch(plan) || plan.layout.shard_group(false).size == 1 {
+            return 0.0;
+        }
+        match kind {
+            BlockKind::Head | BlockKind::Embedding => 0.0,
+            _ => self.held_at_once(kind) * (weight_bytes(plan) + plan.workload.grad_dtype.bytes() as f64),
+        }
+    }
+
+    /// Parameters of a block that are whole at one time: a compiler gathers them matrix by matrix.
+    fn held_at_once(&self, kind: BlockKind) -> f64 {
+        let priced = self.blocks.get(kind);
+        if self.plan().stack.launch != Launch::WholeStep {
+            return priced.weights.total();
+        }
+        priced.block.operators.iter().map(|operator| operator.weights.count).fold(0.0, f64::max)
+    }
+
+    /// The layer in use and the one being fetched, and the model's two ends, which stay gathered.
+    fn gathered_bytes(&self, rank: &Rank) -> f64 {
+        let plan = self.plan();
+        if !plan.layout.reshard_after_forward {
+            return 0.0;
+        }
+        let (mut layer, mut ends) = (0.0f64, 0.0);
+        for (kind, _) in self.blocks_of(rank) {
+            match kind {
+                BlockKind::Head | BlockKind::Embedding if plan.stack.launch != Launch::WholeStep => {
+                    ends += self.held_at_once(kind);
+                }
+                _ => layer = layer.max(self.held_at_once(kind)),
+            }
+        }
+        (2.0 * layer + ends) * weight_bytes(plan)
+    }
+
+    /// Fused accumulation hands autograd a lasting placeholder for each shape of weight.
+    fn placeholder_bytes(&self, rank: &Rank) -> f64 {
+        let plan = self.plan();
+        let stack = &plan.stack;
+        let uses_placeholders =
+            stack.fused_grad_accumulation && stack.master_weights == MasterWeights::InOptimizer;
+        if !uses_placeholders || plan.layout.sharding == Sharding::Fsdp {
+            return 0.0;
+        }
+        let held_experts = plan.model.num_experts.map_or(1, |experts| experts / plan.layout.ep) as f64;
+        let of_layer = |(kind, _)| match kind {
+            BlockKind::Layer { .. } => {
+                self.blocks.get(kind).weights.dense + self.blocks.get(kind).weights.expert / held_experts
+            }
+            _ => 0.0,
+        };
+        self.blocks_of(rank).map(of_layer).fold(0.0, f64::max) * weight_bytes(plan)
+    }
+
+    fn has_caching_allocator(&self) -> bool {
+        self.plan().stack.launch != Launch::WholeStep && self.pricing.is_accelerator()
+    }
+
+    /// What the allocator can have.
+    pub(super) fn usable_bytes(&self) -> f64 {
+        let gpu = &self.plan().system.gpu;
+        let has_runtime = !matches!(gpu.architecture, DeviceArchitecture::Tpu | DeviceArchitecture::Cpu);
+        gpu.memory_bytes() - if has_runtime { RUNTIME_GIB * GIB } else { 0.0 }
+    }
+
+    fn least_reserved_bytes(&self, allocated: f64) -> f64 {
+        allocated * if self.has_caching_allocator() { 1.0 + LEAST_WASTE } else { 1.0 }
+    }
+
+    pub(super) fn rank_peaks(&self) -> Vec<RankPeak> {
+        self.ranks
+            .iter()
+            .zip(self.pipeline().memory())
+            .map(|(rank, live)| self.rank_peak(rank, live))
+            .collect()
+    }
+
+    fn rank_peak(&self, rank: &Rank, live: RankMemory) -> RankPeak {
+        let (plan, scale) = (self.plan(), self.pricing.calibration.activations);
+        let constant =
+            |constant| if self.has_caching_allocator() { self.pricing.constant(constant) } else { 0.0 };
+        let gathered = self.gathered_bytes(rank);
+        let lasting_buffers = self.placeholder_bytes(rank) + constant(Constant::LibraryWorkspace) * GIB;
+        let in_passes = RankPeak {
+            state: State::of(rank.weights, plan),
+            activations: scale * (live.peak_bytes - live.transient_bytes),
+            transient: scale * live.transient_bytes,
+            buffers: lasting_buffers + gathered,
+            reserved: 0.0,
+            in_flight: live.in_flight,
+            // Autograd makes gradients as activations go, so the first micro-batch never holds both.
+            has_gradients: plan.stack.master_weights == MasterWeights::InOptimizer
+                || plan.micro_batches() > 1,
+        };
+        // Freed blocks are kept, and reused only for tensors of about their size on the same stream.
+        let largest_transients =
+            self.blocks_of(rank).map(|(kind, _)| self.blocks.get(kind).transient_bytes).fold(0.0, f64::max);
+        let wanted = in_passes.state.total()
+            + in_passes.activations * (1.0 + constant(Constant::ReserveOfActivations))
+            + in_passes.transient
+            + in_passes.buffers
+            + largest_transients * constant(Constant::ReserveOfTransients)
+            + gathered * constant(Constant::ReserveOfGathers);
+
+        let scratch = optimizer_workspace_bytes(rank.weights, plan);
+        let in_optimizer = in_passes.state.total() + scratch + lasting_buffers;
+        let mut peak = in_passes;
+        if in_optimizer > peak.allocated() {
+            peak.in_flight.iter_mut().for_each(|(_, held)| *held = 0);
+            peak = RankPeak {
+                activations: 0.0,
+                transient: scratch,
+                buffers: lasting_buffers,
+                has_gradients: true,
+                ..peak
+            };
+        }
+        // Short of memory, the allocator hands back its cache before it fails.
+        peak.reserved = wanted.min(self.usable_bytes()).max(self.least_reserved_bytes(peak.allocated()));
+        peak
+    }
+
+    pub fn memory_summary(&self) -> MemorySummary {
+        self.summarise(&self.rank_peaks())
+    }
+
+    pub(super) fn summarise(&self, peaks: &[RankPeak]) -> MemorySummary {
+        let allocated_bytes = peaks.iter().map(RankPeak::allocated).fold(0.0, f64::max);
+        MemorySummary {
+            capacity_bytes: self.plan().system.gpu.memory_bytes(),
+            allocated_bytes,
+            reserved_bytes: peaks.iter().map(|peak| peak.reserved).fold(0.0, f64::max),
+            margin_bytes: self.usable_bytes() - self.least_reserved_bytes(allocated_bytes),
+        }
+    }
+}

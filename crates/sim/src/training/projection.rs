@@ -1,0 +1,101 @@
+//! Everything that `project` answers about one job.
+
+use std::sync::Arc;
+
+use flopcast_core::units::TERA;
+use flopcast_core::{DType, Kernel, System};
+use flopcast_cost::Costs;
+use flopcast_model::{Job, ParameterCount, Plan};
+use serde::Serialize;
+
+use super::{AnchorFit, Blocks, Breakdown, Calibration, KernelUse, MemoryReport, Step, StepTime, confidence};
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Projection {
+    pub step_time_s: f64,
+    /// Meant to hold 80% of real runs.
+    pub step_time_interval_s: [f64; 2],
+    pub tokens_per_s_per_gpu: f64,
+    pub model_tflops_per_gpu: f64,
+    /// Model FLOP/s over the dense peak of the job's precision.
+    pub mfu: f64,
+    /// Executed FLOP/s, recomputation included, over the same peak.
+    pub hfu: f64,
+    /// Model FLOP/s over the bf16 peak.
+    pub emfu: f64,
+    /// The least traffic to device memory over its peak.
+    pub mbu: f64,
+    pub parameters: ParameterCount,
+    pub dp: u64,
+    pub micro_batches: u64,
+    pub breakdown_s: Breakdown,
+    /// The part of kernel time, collectives included, that is measured or interpolated.
+    pub measured_share: f64,
+    /// The same without collectives.
+    pub measured_compute_share: f64,
+    pub memory: MemoryReport,
+    /// Costliest first.
+    pub kernels: Vec<KernelUse>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub anchors: Vec<AnchorFit>,
+    /// With every key resolved.
+    pub job: Job,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub system: Arc<System>,
+    #[serde(skip)]
+    pub time: StepTime,
+}
+
+/// `costs` must be those of `plan.system`.
+pub fn project(plan: &Plan, costs: &Costs) -> Projection {
+    project_with(plan, costs, &Calibration::default())
+}
+
+pub fn project_with(plan: &Plan, costs: &Costs, calibration: &Calibration) -> Projection {
+    let blocks = Blocks::new(plan, costs, calibration);
+    Step::new(plan, &blocks, costs, calibration).projection()
+}
+
+impl Step<'_> {
+    pub fn projection(&self) -> Projection {
+        let (plan, calibration) = (self.plan(), self.pricing.calibration);
+        let (time, ledger) = (self.time(), self.ledger());
+        let step_time_s = time.breakdown.total_s();
+        let gpu_seconds = step_time_s * plan.layout.gpus as f64;
+        let model_flops =
+            plan.model.model_flops(plan.workload.seq_length) * plan.workload.global_batch_size as f64;
+        let model_rate = model_flops / gpu_seconds;
+        let gpu = &plan.system.gpu;
+        let peak = gpu.peak_flops(plan.workload.precision).expect("a plan's GPU has its precision");
+        let measured_share = ledger.measured_share(|_| true);
+
+        let mut warnings = plan.warnings.clone();
+        warnings.extend(self.pricing.costs.warnings());
+        warnings.extend(calibration.warnings.iter().cloned());
+        warnings.extend(confidence::warnings(plan, &ledger, calibration));
+        Projection {
+            step_time_s,
+            step_time_interval_s: confidence::interval_s(step_time_s, plan, measured_share, calibration),
+            tokens_per_s_per_gpu: plan.tokens_per_step() / gpu_seconds,
+            model_tflops_per_gpu: model_rate / TERA,
+            mfu: model_rate / peak,
+            hfu: ledger.executed_flops / step_time_s / peak,
+            emfu: model_rate / gpu.peak_flops(DType::Bf16).unwrap_or(peak),
+            mbu: ledger.memory_bytes / step_time_s / gpu.memory_bytes_per_s(),
+            parameters: plan.model.parameters(),
+            dp: plan.layout.dp,
+            micro_batches: plan.micro_batches(),
+            breakdown_s: time.breakdown,
+            measured_share,
+            measured_compute_share: ledger.measured_share(|kernel| !matches!(kernel, Kernel::Collective(_))),
+            memory: self.memory(),
+            kernels: ledger.kernels,
+            anchors: calibration.anchors.clone(),
+            job: plan.job(),
+            warnings,
+            system: Arc::clone(&plan.system),
+            time,
+        }
+    }
+}
