@@ -105,6 +105,26 @@ impl Store {
         if in_folder.is_empty() { Err(self.unknown(name, &entries)) } else { Ok(in_folder) }
     }
 
+    /// Runs that tell of the noise around `base` and `new`: those in the files stored last before `new`, if
+    /// `base` is in this store.
+    pub fn earlier_runs(&self, base: &[PathBuf], new: &[PathBuf]) -> Profile {
+        const FILES: usize = 10;
+        let entries = self.entries();
+        let home = entries.iter().find(|entry| base.first().is_some_and(|path| entry.paths.contains(path)));
+        let of_system = entries.iter().filter(|entry| home.is_some_and(|home| home.system == entry.system));
+        let cutoff = new.iter().map(|path| path.file_name()).min().flatten();
+        let is_earlier = |path: &&PathBuf| path.file_name() < cutoff && !base.contains(path);
+        let mut paths: Vec<&PathBuf> = of_system.flat_map(|entry| &entry.paths).filter(is_earlier).collect();
+        paths.sort_by_key(|path| path.file_name());
+        let mut earlier = Profile::default();
+        for path in paths.into_iter().rev().take(FILES) {
+            if let Err(error) = read(path).and_then(|profile| earlier.merge(profile)) {
+                tracing::warn!("learning no noise from {}: {}", path.display(), error.problem);
+            }
+        }
+        earlier
+    }
+
     fn unknown(&self, name: &str, entries: &[Entry]) -> InputError {
         let label = |entry: &Entry| if name.contains('/') { entry.label() } else { entry.release.clone() };
         let labels: Vec<String> = entries.iter().map(label).collect();

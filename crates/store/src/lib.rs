@@ -1,7 +1,9 @@
 //! Internal to flopcast, with no stable API: profiles and regression statistics.
 
+pub mod compare;
 mod file;
 mod folder;
+pub mod history;
 mod plausibility;
 mod preference;
 mod profile;

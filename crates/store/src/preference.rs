@@ -29,7 +29,7 @@ impl Profile {
                 (series, time_us)
             })
             .collect();
-        let any_device = |series: &Series| Method { device_index: None, ..series.method().clone() };
+        let any_device = |series: &Series| series.method().on_any_device();
         series.sort_by(|(a, a_us), (b, b_us)| {
             (a.kernel().cmp(b.kernel()))
                 .then_with(|| any_device(a).cmp(&any_device(b)).then(b_us.total_cmp(a_us)))

@@ -86,6 +86,16 @@ impl Method {
     /// The word in a variant for fp32 operands that are multiplied as TF32, at several times the rate.
     pub const TF32: &str = "tf32";
 
+    pub fn differs_only_in_name(&self, other: &Self) -> bool {
+        *self == Self { variant: self.variant.clone(), ..other.clone() } && self.is_tf32() == other.is_tf32()
+    }
+
+    /// The method on whichever GPU of the node.
+    #[must_use]
+    pub fn on_any_device(&self) -> Self {
+        Self { device_index: None, ..self.clone() }
+    }
+
     pub fn is_tf32(&self) -> bool {
         self.variant.as_ref().is_some_and(|variant| variant.split(", ").any(|word| word == Self::TF32))
     }

@@ -53,7 +53,10 @@ impl Profile {
 
     /// Takes in all of `other`. What both hold is kept once, so merging again changes nothing.
     pub fn merge(&mut self, other: Self) -> Result<(), InputError> {
-        self.check_same_device(&other)?;
+        if let Some((key, own, theirs)) = self.other_hardware(&other) {
+            let problem = format!("timings of {theirs} cannot join those of {own}");
+            return Err(InputError::new(key, problem, "keep each device in a profile of its own"));
+        }
         for run in &other.runs {
             if self.runs.iter().any(|own| own.id == run.id && !own.same_setup(run)) {
                 let problem = format!("two different runs have the id `{}`", run.id);
@@ -74,26 +77,21 @@ impl Profile {
         Ok(())
     }
 
-    /// Refuses a profile of other hardware.
-    pub fn check_same_device(&self, other: &Self) -> Result<(), InputError> {
-        let conflict = |key: &str, own: &str, theirs: &str| {
-            let problem = format!("timings of {theirs} cannot join those of {own}");
-            Err(InputError::new(key, problem, "keep each device in a profile of its own"))
-        };
-        if let (Some(own), Some(theirs)) = (&self.gpu, &other.gpu)
-            && own != theirs
-        {
-            return conflict("gpu", own, theirs);
-        }
-        // A virtual function or a partition reports its device's name with a further word.
-        let extends =
-            |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with(' '));
-        match (self.device(), other.device()) {
-            (Some(own), Some(theirs)) if own != theirs && !extends(own, theirs) && !extends(theirs, own) => {
-                conflict("device", own, theirs)
-            }
-            _ => Ok(()),
-        }
+    /// Refuses to set the times of other hardware beside these.
+    pub fn check_comparable(&self, other: &Self) -> Result<(), InputError> {
+        let Some((key, own, theirs)) = self.other_hardware(other) else { return Ok(()) };
+        let problem = format!("timings of {theirs} cannot be compared with those of {own}");
+        Err(InputError::new(key, problem, "use profiles of one kind of device"))
+    }
+
+    /// The key and both values that show `other` to be of other hardware.
+    fn other_hardware<'a>(&'a self, other: &'a Self) -> Option<(&'static str, &'a str, &'a str)> {
+        // A virtual function reports its device's name with a further word, and old drivers omit the vendor.
+        let holds = |long: &str, short: &str| format!(" {long} ").contains(&format!(" {short} "));
+        let gpus = self.gpu.as_deref().zip(other.gpu.as_deref()).filter(|(own, theirs)| own != theirs);
+        let devices = self.device().zip(other.device()).filter(|(a, b)| !holds(a, b) && !holds(b, a));
+        (gpus.map(|(own, theirs)| ("gpu", own, theirs)))
+            .or(devices.map(|(own, theirs)| ("device", own, theirs)))
     }
 
     /// The name that the device reported.

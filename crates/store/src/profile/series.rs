@@ -78,7 +78,7 @@ impl Profile {
     /// A sentence for each way in which timings of one kernel conflict, and so are not pooled.
     pub fn kept_apart(&self) -> Vec<String> {
         let series = self.series();
-        let any_device = |series: &Series| Method { device_index: None, ..series.method().clone() };
+        let any_device = |series: &Series| series.method().on_any_device();
         let count = |conflict: &dyn Fn(&Series, &Series) -> bool| {
             let kernels = series.chunk_by(|a, b| a.kernel() == b.kernel());
             kernels.filter(|of_kernel| of_kernel.windows(2).any(|pair| conflict(&pair[0], &pair[1]))).count()

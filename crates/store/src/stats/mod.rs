@@ -1,5 +1,20 @@
 //! Robust statistics for timings.
 
+mod rank;
+mod repeats;
+mod spread;
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+pub use rank::{RankTest, RankTester};
+pub use repeats::{Prior, Variance};
+pub use spread::Spread;
+
+/// The false discovery rate over a suite, and what a confidence interval leaves out.
+pub const ALPHA: f64 = 0.05;
+/// The upper quartile of the standard normal distribution.
+const NORMAL_QUARTILE: f64 = 0.674_489_75;
+
 /// The middle value, or NaN for none.
 pub fn median(values: &[f64]) -> f64 {
     match values {
@@ -15,5 +30,76 @@ pub fn median(values: &[f64]) -> f64 {
                 below.iter().copied().fold(f64::MIN, f64::max).midpoint(upper)
             }
         }
+    }
+}
+
+/// The standard error of the median of `count` normal values, in their standard deviations.
+pub fn median_error(count: usize) -> f64 {
+    let inefficiency = match count {
+        ..=2 => 1.0,
+        3 | 4 => 1.35,
+        _ => std::f64::consts::FRAC_PI_2,
+    };
+    (inefficiency / count as f64).sqrt()
+}
+
+/// The standard deviation of normal values, from their median absolute deviation.
+pub fn robust_deviation(values: &[f64]) -> f64 {
+    let centre = median(values);
+    median(&values.iter().map(|value| (value - centre).abs()).collect::<Vec<_>>()) / NORMAL_QUARTILE
+}
+
+/// Benjamini and Hochberg's adjustment of `p_values`, which are the smallest among `tests` tests.
+///
+/// Taking those whose adjusted value is at most q keeps the expected share of false discoveries within q.
+pub fn adjust_for_false_discoveries(p_values: &[f64], tests: usize) -> Vec<f64> {
+    let mut order: Vec<usize> = (0..p_values.len()).collect();
+    order.sort_unstable_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
+    let mut adjusted = vec![1.0; p_values.len()];
+    let mut least = 1.0_f64;
+    for (rank, &index) in order.iter().enumerate().rev() {
+        least = least.min(p_values[index] * tests as f64 / (rank + 1) as f64);
+        adjusted[index] = least;
+    }
+    adjusted
+}
+
+/// The chance that Student's t lies further from zero than `t`.
+pub fn two_sided_p(t: f64, freedom: f64) -> f64 {
+    (2.0 * student(freedom).sf(t.abs())).min(1.0)
+}
+
+/// The t beyond which lies a share [`ALPHA`] of the distribution.
+pub fn critical_t(freedom: f64) -> f64 {
+    student(freedom).inverse_cdf(1.0 - ALPHA / 2.0)
+}
+
+fn student(freedom: f64) -> StudentsT {
+    StudentsT::new(0.0, 1.0, freedom.max(1.0)).expect("the scale and the freedom are positive")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn medians() {
+        assert_eq!((median(&[3.0, 1.0, 2.0]), median(&[4.0, 1.0, 3.0, 2.0])), (2.0, 2.5));
+        assert!(median(&[]).is_nan());
+    }
+
+    #[test]
+    fn adjustment_matches_scipy() {
+        // scipy.stats.false_discovery_control([0.01, 0.04, 0.03, 0.005, 0.5])
+        let adjusted = adjust_for_false_discoveries(&[0.01, 0.04, 0.03, 0.005, 0.5], 5);
+        for (ours, scipy) in adjusted.iter().zip([0.025, 0.05, 0.05, 0.025, 0.5]) {
+            assert!((ours - scipy).abs() < 1e-12, "{adjusted:?}");
+        }
+    }
+
+    #[test]
+    fn student_matches_the_tables() {
+        assert!((critical_t(4.0) - 2.776_445).abs() < 1e-4);
+        assert!((two_sided_p(2.228_139, 10.0) - 0.05).abs() < 1e-6);
     }
 }

@@ -8,6 +8,8 @@ use crate::timings::whole_file;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// Titles and preambles may come before the header.
 const MAX_LINES_BEFORE_HEADER: usize = 1000;
+/// No title looks this much like a header, so the search can stop.
+const CONVINCING_SCORE: usize = 4;
 
 pub struct Sheet<'a> {
     pub header: Vec<String>,
@@ -55,6 +57,9 @@ impl<'a> Sheet<'a> {
                         Some(Self { header, preamble, header_line, body, delimiter, decimal_comma: false });
                     best_score = score;
                 }
+            }
+            if best_score >= CONVINCING_SCORE {
+                break;
             }
             start += content.len();
         }
