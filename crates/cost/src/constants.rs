@@ -61,15 +61,19 @@ constants! {
         store_bytes_per_clock,
         /// Share of the last wave's idle time that finer tiles and stream-k do not win back (fraction).
         wave_loss,
+        /// Slowdown of tiles whose sides are not powers of two, which not every library has (ratio).
+        odd_tile,
         /// Extra latency of adding up a product that is split along k (microseconds).
         split_us,
         /// Share of the memory bandwidth that streaming operands reach (fraction).
         memory_efficiency,
+        /// Sets how slowly a product nears that bandwidth as its operands grow (microseconds).
+        memory_ramp_us,
         /// Order of the norm that joins compute and memory time; 1 is their sum (number).
         overlap_order,
         /// Slowdown once k is so long that a wave's tiles stop sharing operands in L2 (fraction).
         long_k_loss,
-        /// Slowdown when rows lie a multiple of 64 KiB apart, in the same memory channels (ratio).
+        /// Slowdown when output rows lie a multiple of 64 KiB apart, in the same memory channels (ratio).
         channel_conflict,
         /// Time of an aligned NN, NT or TT product over that of TN (ratio).
         transposed,
@@ -81,6 +85,8 @@ constants! {
         ragged_nt,
         /// The same for TT (ratio).
         ragged_tt,
+        /// Time to store a tile of such a product over that of an aligned one (ratio).
+        ragged_store,
         /// Further slowdown at long k of ragged TN and TT, whose split cache lines are read twice (fraction).
         ragged_long_k_loss,
         /// Time of a grouped product over that of a batched one (ratio).
@@ -91,10 +97,12 @@ constants! {
         launch_us,
         /// Rate of the forward products over that of a large GEMM (ratio).
         forward_efficiency,
-        /// Rate of the backward products over that of a large GEMM (ratio).
+        /// Rate of the backward products over that of the forward ones (ratio).
         backward_efficiency,
-        /// Softmax work that the products do not hide, as added head size (elements).
+        /// Time of the softmax, as the sum of head sizes whose products take as long (elements).
         softmax_dim,
+        /// Time to start and finish a tile (keys).
+        prologue,
         /// Masked keys that each query of a causal forward pass still pays for (keys).
         forward_diagonal,
         /// The same going backward (keys).

@@ -11,6 +11,8 @@ const MIN_ROWS: u64 = 16;
 const HEAD_STEP: u64 = 32;
 /// Decoding shares one query's keys among compute units, in pieces no shorter than this.
 const KEYS_PER_SPLIT: u64 = 256;
+/// Narrower rows of queries and outputs take as long to move as these.
+const NARROWEST_ROW: u64 = 256;
 const MAX_SPLITS: u64 = 128;
 
 /// How a pass is cut up.
@@ -69,7 +71,7 @@ impl Device {
         let diagonal =
             if pass == Pass::Forward { constants.forward_diagonal } else { constants.backward_diagonal };
         let masked = if causal { diagonal.min(seq as f64 / 2.0) } else { 0.0 };
-        let mean_keys = (attention.pairs() / seq as f64 + masked).max(MIN_ROWS as f64);
+        let mean_keys = (attention.pairs() / seq as f64 + masked).max(MIN_ROWS as f64) + constants.prologue;
         let row_tiles =
             queries.div_ceil(rows) as f64 * (attention.heads / packed) as f64 * attention.batch as f64;
         Tiling {
@@ -90,15 +92,15 @@ impl Device {
             attention.v_head_dim.next_multiple_of(step) as f64,
         );
         let wide = if attention.head_dim > 128 { constants.wide_backward } else { 1.0 };
+        // Other units do the softmax meanwhile, so it shows only beside small heads.
+        let with_softmax = |dims: f64| (dims * dims + constants.softmax_dim * constants.softmax_dim).sqrt();
         let dims = match attention.pass {
-            Pass::Forward => (qk + v + constants.softmax_dim) / constants.forward_efficiency,
+            Pass::Forward => with_softmax(qk + v),
             // The scores again, and the gradients of the queries, keys, values and probabilities.
-            Pass::Backward => {
-                (3.0 * qk + 2.0 * v + constants.softmax_dim) * wide / constants.backward_efficiency
-            }
+            Pass::Backward => with_softmax(3.0 * qk + 2.0 * v) * wide / constants.backward_efficiency,
         };
         // An 8-bit cache saves traffic; its products still run in 16 bits.
-        2.0 * dims / self.rates(attention.dtype.widened()).achievable()
+        2.0 * dims / (self.rates(attention.dtype.widened()).achievable() * constants.forward_efficiency)
     }
 
     /// Traffic before and after the main loop, which nothing overlaps.
@@ -109,7 +111,8 @@ impl Device {
             Pass::Forward => constants.query_passes * heads + constants.key_passes * kv_heads,
             Pass::Backward => constants.backward_passes * (heads + kv_heads),
         };
-        let row_bytes = (attention.head_dim + attention.v_head_dim) * attention.dtype.bytes();
+        let row_bytes =
+            (attention.head_dim + attention.v_head_dim).max(NARROWEST_ROW) * attention.dtype.bytes();
         rows * attention.batch as f64 * attention.seq as f64 * row_bytes as f64
     }
 }

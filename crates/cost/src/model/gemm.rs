@@ -10,8 +10,9 @@ const TILES: &[(u64, u64)] = &[
     (256, 256), (256, 192), (192, 256), (256, 128), (128, 256), (192, 128), (128, 192), (128, 128),
     (128, 64), (64, 128), (64, 64), (32, 64), (64, 32), (16, 64), (16, 16),
 ];
-/// Libraries tune aligned shapes, and leave the others to one general kernel.
-const RAGGED_TILES: &[(u64, u64)] = &[(128, 256)];
+/// Libraries tune aligned and skinny shapes, and leave the others to one general kernel.
+const GENERAL_TILES: &[(u64, u64)] = &[(128, 256)];
+const SKINNY: u64 = 256;
 const VECTOR_BYTES: u64 = 16;
 const CHANNEL_PERIOD_BYTES: u64 = 64 << 10;
 /// Operand bytes along k in one turn of the inner loop.
@@ -37,11 +38,12 @@ impl Device {
         let ragged = is_ragged(gemm);
         let (issue_s, method) = match self.systolic_side {
             Some(side) => (padded_flops(gemm, side) / rates.issue, Method::Systolic { side }),
-            None => self.best_tiling(gemm, ragged),
+            None => self.best_tiling(gemm, ragged && gemm.m.min(gemm.n) > SKINNY),
         };
         let compute_s = soft_max(issue_s, gemm.flops() / rates.power) * self.access_slowdown(gemm, ragged);
         let compute_s = (compute_s * slowdown).max(gemm.flops() / rates.peak);
-        let memory_s = self.traffic(gemm) / (self.memory_bytes_per_s * constants.memory_efficiency);
+        let streaming_s = self.traffic(gemm) / (self.memory_bytes_per_s * constants.memory_efficiency);
+        let memory_s = streaming_s + (constants.memory_ramp_us * MICROSECOND * streaming_s).sqrt();
         let (low, high) = (compute_s.min(memory_s), compute_s.max(memory_s));
         let busy_s =
             high * (1.0 + (low / high).powf(constants.overlap_order)).powf(1.0 / constants.overlap_order);
@@ -57,23 +59,25 @@ impl Device {
     }
 
     /// The time at full clocks of the fastest tile and split of k.
-    fn best_tiling(&self, gemm: &Gemm, ragged: bool) -> (f64, Method) {
+    fn best_tiling(&self, gemm: &Gemm, untuned: bool) -> (f64, Method) {
         let constants = &self.constants.gemm;
         let bytes = gemm.dtype.bytes();
         let depth = gemm.k.next_multiple_of(K_STEP_BYTES / bytes) as f64;
         let multiply_s = 2.0 * depth * self.units / self.rates(gemm.dtype).issue;
         let load_s = depth * bytes as f64 / (constants.load_bytes_per_clock * self.clock_hz);
         let store_s = gemm.dtype.widened().bytes() as f64 / (constants.store_bytes_per_clock * self.clock_hz);
+        let store_s = if untuned { store_s * constants.ragged_store } else { store_s };
         let outputs = gemm.m as f64 * gemm.n as f64 * gemm.batch as f64;
         // Each split writes its fp32 sums, which are then read again.
         let partial_sums_s = 8.0 * outputs / self.memory_bytes_per_s;
-        let max_splits = if ragged { 1 } else { (gemm.k / 256).clamp(1, MAX_SPLITS) };
+        let max_splits = if untuned { 1 } else { (gemm.k / 256).clamp(1, MAX_SPLITS) };
         let mut best = (f64::INFINITY, Method::Named("tiles"));
-        for &(rows, cols) in if ragged { RAGGED_TILES } else { TILES } {
+        for &(rows, cols) in if untuned { GENERAL_TILES } else { TILES } {
             let tiles = gemm.m.div_ceil(rows) as f64 * gemm.n.div_ceil(cols) as f64 * gemm.batch as f64;
             let area = (rows * cols) as f64;
             let (multiply_s, load_s) = (area * multiply_s, (rows + cols) as f64 * load_s);
-            let loop_s = (multiply_s * multiply_s + load_s * load_s).sqrt();
+            let oddness = if (rows * cols).is_power_of_two() { 1.0 } else { constants.odd_tile };
+            let loop_s = (multiply_s * multiply_s + load_s * load_s).sqrt() * oddness;
             let (mut splits, mut waves, mut part_s, mut reduce_s) = (1, tiles / self.units, loop_s, 0.0);
             loop {
                 let paid_waves = (waves + constants.wave_loss * (round_up(waves) - waves)).max(1.0);
@@ -104,7 +108,8 @@ impl Device {
         };
         let overflow = (PANEL_ROWS * (gemm.k * gemm.dtype.bytes()) as f64 / self.l2_bytes).powi(2);
         let long_k = 1.0 + (constants.long_k_loss + split_lines) * overflow / (1.0 + overflow);
-        let conflicts = row_bytes(gemm).iter().any(|bytes| bytes % CHANNEL_PERIOD_BYTES == 0);
+        // Along k, kernels avoid the conflict by starting each tile at another place.
+        let conflicts = row_bytes(gemm)[2].is_multiple_of(CHANNEL_PERIOD_BYTES);
         layout * long_k * if conflicts { constants.channel_conflict } else { 1.0 }
     }
 
@@ -112,7 +117,6 @@ impl Device {
     fn traffic(&self, gemm: &Gemm) -> f64 {
         let (m, n) = (gemm.m as f64, gemm.n as f64);
         let block = (self.l2_bytes / BLOCK_BYTES_PER_OUTPUT).sqrt();
-        // A short side leaves room for the block to grow along the other.
         let rereads = (2.0 * m * n / block - (m + n)).max(0.0);
         gemm.bytes() + rereads * gemm.batch as f64 * (gemm.k * gemm.dtype.bytes()) as f64
     }

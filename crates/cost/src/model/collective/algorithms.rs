@@ -10,6 +10,12 @@ use crate::model::{Bound, Estimate, Method, longest};
 /// Posting one more send and receive to a peer on the network, in network steps.
 const STEPS_PER_MESSAGE: f64 = 0.25;
 
+/// A send has one hop, so next to no pipeline to fill.
+const SEND_DEPTH: f64 = 0.1;
+
+/// Up to this many members, a ring sends so little more that NCCL keeps to it.
+const LARGEST_RING_ONLY: f64 = 4.0;
+
 /// One way to run a collective.
 #[derive(Clone, Copy)]
 struct Plan {
@@ -148,7 +154,7 @@ impl Planner<'_> {
         Plan {
             network_steps: 2.0 * self.rounds(),
             network_s: self.network_s(share, self.constants.nic_efficiency),
-            depth: (1.0 + self.rounds()).powi(2),
+            depth: self.rounds().max(1.0).powi(2) * (self.group.local / 4.0).max(1.0),
             ..PIPELINE
         }
     }
@@ -166,11 +172,10 @@ impl Planner<'_> {
     fn switch_reduction(&self) -> Option<Plan> {
         let (&Group { local, link_rate, .. }, constants) = (self.group, self.constants);
         let trees = self.between_trees();
-        (constants.switch_reduction > 0.0 && local > 2.0).then(|| Plan {
+        (constants.switch_reduction > 0.0 && local > LARGEST_RING_ONLY).then(|| Plan {
             name: if self.is_remote() { "NVLS tree" } else { "NVLS" },
             link_steps: 2.0,
             link_s: (1.0 + 1.0 / local) * self.bytes / (link_rate * constants.switch_reduction),
-            depth: trees.depth * local / 4.0,
             extra_us: constants.one_shot_us,
             ..trees
         })
@@ -276,6 +281,7 @@ impl Planner<'_> {
             network_steps: remote,
             link_s: self.link_s(group.link_rate / group.peer_rate),
             network_s: remote * self.bytes / network_rate,
+            depth: SEND_DEPTH,
             ..PIPELINE
         }
     }

@@ -24,14 +24,21 @@ pub struct Row {
     pub is_large: bool,
 }
 
+impl Row {
+    /// The part of its source's scale that applies: high clocks speed up only large shapes.
+    pub fn scale(&self, of_source: f64) -> f64 {
+        if self.is_large { of_source } else { of_source.max(1.0) }
+    }
+}
+
 impl Series {
     pub fn architecture(&self) -> DeviceArchitecture {
         self.system.gpu.architecture
     }
 
     /// Each row with its modelled time over its measured time.
-    pub fn ratios(&self, constants: &Constants) -> impl Iterator<Item = (&Row, f64)> {
-        let costs = Costs::with_constants(&self.system, constants);
+    pub fn ratios(&self, constants: Constants) -> impl Iterator<Item = (&Row, f64)> {
+        let costs = Costs::with_constants(&self.system, &constants);
         self.rows.iter().map(move |row| (row, costs.cost(&row.kernel).time_s / row.time_s))
     }
 }

@@ -10,17 +10,20 @@ use serde::Deserialize;
 use crate::data::Series;
 use crate::{Result, sources};
 
-/// Each architecture and the one that it inherits from. Those that training-like sources cover come first.
-pub const LINEAGE: &[(DeviceArchitecture, Option<DeviceArchitecture>)] = &[
-    (Cdna3, None),
-    (Cdna4, Some(Cdna3)),
-    (Cdna2, Some(Cdna3)),
-    (Hopper, None),
-    (Blackwell, Some(Hopper)),
-    (Ampere, Some(Hopper)),
-    (Tpu, None),
-    (Cpu, None),
-];
+/// Each architecture and the one that it inherits from, which is the one with the most varied timings.
+fn lineage(table: &str) -> [(DeviceArchitecture, Option<DeviceArchitecture>); 8] {
+    let (first, second) = if table == "gemm" { (Cdna4, Cdna3) } else { (Cdna3, Cdna4) };
+    [
+        (first, None),
+        (second, Some(first)),
+        (Cdna2, Some(Cdna3)),
+        (Hopper, None),
+        (Blackwell, Some(Hopper)),
+        (Ampere, Some(Hopper)),
+        (Tpu, None),
+        (Cpu, None),
+    ]
+}
 
 /// Relative errors above this count linearly, as they do in a mean absolute error.
 const NOISE: f64 = 0.04;
@@ -79,7 +82,7 @@ pub fn fit_table(table: &str, data: &[&Series], priors: &[Prior], values: &mut V
     let fields: Vec<usize> =
         (0..priors.len()).filter(|&index| Constants::FIELDS[index].table == table).collect();
     let mut scales = BTreeMap::new();
-    for &(architecture, neighbour) in LINEAGE {
+    for (architecture, neighbour) in lineage(table) {
         let mut own =
             values.remove(&architecture).unwrap_or_else(|| priors.iter().map(|p| p.prior).collect());
         for &index in &fields {
@@ -127,9 +130,9 @@ fn fit_architecture<'a>(
             let scale = logarithms[free.len() + names.partition_point(|name| *name < series.source.as_str())];
             residuals.extend(
                 series
-                    .ratios(&constants)
+                    .ratios(constants)
                     .zip(weights)
-                    .map(|((_, ratio), weight)| weight * (ratio.ln() + scale)),
+                    .map(|((row, ratio), weight)| weight * (ratio * row.scale(scale.exp())).ln()),
             );
         }
         residuals
@@ -142,7 +145,7 @@ fn weights(series: &Series) -> Vec<f64> {
     let share = (INDEPENDENT_ROWS / series.rows.len() as f64).sqrt().min(1.0);
     let weight = |row: &crate::data::Row| match sources::informs(&series.source, &row.kernel, row.is_large) {
         false => 0.0,
-        true if row.is_large => 1.0,
+        true if row.is_large => share.sqrt(),
         true => share * SMALL_SHAPE_WEIGHT,
     };
     series.rows.iter().map(weight).collect()

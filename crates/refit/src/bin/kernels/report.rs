@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::data::Series;
+use crate::data::{Row, Series};
 use crate::fitting::{Prior, Values, constants, fit_table};
 use crate::sources;
 
@@ -16,24 +16,20 @@ struct Score {
     small: Vec<f64>,
 }
 
-/// The scale is the median of measured over modelled time, among the large shapes if there are any.
+/// The scale is the median of measured over modelled time among the large shapes.
 fn score(source: &str, data: &[Series], values: &Values) -> Score {
-    let (mut large, mut small) = (Vec::new(), Vec::new());
-    for series in data.iter().filter(|series| series.source == source) {
-        for (row, ratio) in series.ratios(&constants(&values[&series.architecture()])) {
-            if row.is_large {
-                large.push(ratio);
-            } else if sources::informs(source, &row.kernel, false) {
-                small.push(ratio);
-            }
-        }
-    }
-    let mut sorted = if large.is_empty() { small.clone() } else { large.clone() };
-    sorted.sort_by(f64::total_cmp);
-    let scale =
-        sorted.get(sorted.len() / 2).map_or(1.0, |ratio| ratio.recip().clamp(1.0 / SCALE_LIMIT, SCALE_LIMIT));
-    let errors = |ratios: Vec<f64>| ratios.iter().map(|ratio| (ratio * scale - 1.0).abs()).collect();
-    Score { scale, large: errors(large), small: errors(small) }
+    let own = data.iter().filter(|series| series.source == source);
+    let (mut large, small): (Vec<_>, Vec<_>) = own
+        .flat_map(|series| series.ratios(constants(&values[&series.architecture()])))
+        .filter(|(row, _)| row.is_large || sources::informs(source, &row.kernel, false))
+        .partition(|(row, _)| row.is_large);
+    large.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let median = large.get(large.len() / 2).map_or(1.0, |(_, ratio)| ratio.recip());
+    let scale = median.clamp(1.0 / SCALE_LIMIT, SCALE_LIMIT);
+    let errors = |rows: &[(&Row, f64)]| {
+        rows.iter().map(|(row, ratio)| (ratio * row.scale(scale) - 1.0).abs()).collect()
+    };
+    Score { scale, large: errors(&large), small: errors(&small) }
 }
 
 fn mean(errors: &[f64]) -> String {

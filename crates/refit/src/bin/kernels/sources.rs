@@ -19,7 +19,8 @@ const EXPECTED_SCALES: &[(&str, f64)] = &[
     ("aiconfigurator-bf16", 0.97),
     ("mamf", 0.92),
     ("aiter-mha", 0.93),
-    ("aiconfigurator-attention", 1.05),
+    ("aiter-mha-atomic16", 0.85),
+    ("aiconfigurator-attention", 1.08),
     ("rocblas-grid-mi250", 1.08),
     ("rocblas-survey-mi250", 1.08),
     ("rocblas-survey-mi300x", 1.1),
@@ -29,19 +30,21 @@ const EXPECTED_SCALES: &[(&str, f64)] = &[
 /// Sources that are scored but take no part in the fit or in the totals, and why.
 pub const LEFT_OUT: &[(&str, &str)] = &[
     ("primus-turbo-fp8", "the times include quantising both operands"),
-    ("aiter-mha-atomic16", "16-bit atomics: a faster, less exact backward pass than training's default"),
     ("flash-attn-2023-mi250", "kernels of 2023, on short sequences only"),
     ("flash-attn-ck-mi300x", "the older CK kernels, from a modified benchmark whose shape is assumed"),
     ("mit-orcd-rccl-odd", "a software limit on groups of 5 to 7 GPUs, which links do not explain"),
     ("tracelens-fsdp", "taken inside a training run, overlapped with compute"),
 ];
 
-/// Sources whose small sizes show the benchmark's own floor: one process for all GPUs, tracing, or stalls.
+/// Sources whose small sizes show their own set-up: one process for all GPUs, tracing, an untuned library, or
+/// a cloud's network, whose latency is not that of the reference node.
 const LARGE_ONLY: &[&str] = &[
     "aac-mi300x-2node",
     "amd-acceptance-mi350x",
     "amd-dev-mi355x",
-    "mit-orcd-dgx-h100",
+    "aws-p4de",
+    "aws-p5",
+    "hpe-mi250x",
     "mit-orcd-rccl",
     "hipkittens-gemm",
 ];
@@ -66,6 +69,10 @@ pub fn informs(source: &str, kernel: &Kernel, is_large: bool) -> bool {
         ("amd-dev-mi355x", Kernel::Collective(group)) => {
             [1, 8].contains(&group.gpus_per_node)
                 || group.op == flopcast_core::CollectiveOp::AllToAll && group.gpus > 2
+        }
+        // One process drives a whole node, and with several GPUs it stalls for up to a millisecond.
+        ("mit-orcd-dgx-h100", Kernel::Collective(group)) => {
+            group.gpus_per_node == 1 || !(4 << 10..1 << 30).contains(&group.bytes)
         }
         ("hipkittens-gemm", Kernel::Gemm(gemm)) => gemm.m > 2048,
         _ => true,
