@@ -34,7 +34,8 @@ pub fn flopcast() -> Command {
 /// The `--json` answer of a command that must succeed.
 #[track_caller]
 pub fn json(args: &[&str]) -> Value {
-    serde_json::from_slice(&flopcast().args(args).arg("--json").assert().success().get_output().stdout).unwrap()
+    serde_json::from_slice(&flopcast().args(args).arg("--json").assert().success().get_output().stdout)
+        .unwrap()
 }
 
 /// The stdout of a command that must succeed.

@@ -6,3 +6,4 @@ pub mod profiles;
 pub mod serving;
 pub mod text;
 pub mod training;
+pub mod validation;

@@ -4,3 +4,4 @@ pub mod pipeline;
 pub mod planning;
 pub mod serving;
 pub mod training;
+pub mod validation;

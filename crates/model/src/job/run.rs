@@ -1,6 +1,6 @@
 //! A real run: a job and what was measured.
 
-use flopcast_core::keyword_enum;
+use flopcast_core::{InputError, check_positive, keyword_enum};
 use serde::{Deserialize, Serialize};
 
 use super::Job;
@@ -49,5 +49,22 @@ super::optional_table! {
         tool: String,
         step_time_s: f64,
         peak_gib: f64,
+    }
+}
+
+impl Measured {
+    pub fn validate(&self) -> Result<(), InputError> {
+        const LIMIT: f64 = 1e7;
+        let figures = [
+            ("measured.step_time_s", self.step_time_s),
+            ("measured.peak_allocated_gib", self.peak_allocated_gib),
+            ("measured.peak_reserved_gib", self.peak_reserved_gib),
+            ("measured.latency_s", self.latency_s),
+            ("measured.ttft_s", self.ttft_s),
+            ("measured.tpot_s", self.tpot_s),
+        ];
+        figures.into_iter().try_for_each(|(key, value)| {
+            value.map_or(Ok(()), |value| check_positive(key, value, LIMIT).map(drop))
+        })
     }
 }

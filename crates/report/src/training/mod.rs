@@ -1,1 +1,4 @@
 //! Reports on one training job.
+
+pub mod memory;
+pub mod summary;

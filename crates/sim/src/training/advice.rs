@@ -7,7 +7,7 @@ use flopcast_model::job::{Parallel, Recompute, Schedule, Sharding, Training};
 use flopcast_model::{Job, Plan};
 use serde::Serialize;
 
-use super::{Blocks, Calibration, MemorySummary, Step};
+use super::{Calibration, MemorySummary, Step};
 
 const MOST_REMEDIES: usize = 4;
 /// Changes are combined, up to this many, only if no single one is enough.
@@ -67,8 +67,7 @@ fn climb(
     let mut last = None;
     for (settings, job) in ladder {
         let Ok(plan) = Plan::of_checked_model(&job, from.system.clone()) else { continue };
-        let blocks = Blocks::new(&plan, costs, calibration);
-        let memory = Step::new(&plan, &blocks, costs, calibration).memory_summary();
+        let memory = Step::with(&plan, costs, calibration, |step| step.memory_summary());
         let kept = earlier.iter().filter(|(key, _)| settings.iter().all(|(changed, _)| changed != key));
         let changes = kept.cloned().chain(settings.iter().cloned()).collect();
         last = Some(Trial { plan, changes, memory });
@@ -80,8 +79,7 @@ fn climb(
 }
 
 fn remedy(trial: &Trial, costs: &Costs, calibration: &Calibration) -> Remedy {
-    let blocks = Blocks::new(&trial.plan, costs, calibration);
-    let step_time_s = Step::new(&trial.plan, &blocks, costs, calibration).time_s();
+    let step_time_s = Step::with(&trial.plan, costs, calibration, |step| step.time_s());
     Remedy {
         changes: trial.changes.iter().map(|(key, value)| format!("{key}={value}")).collect(),
         peak_reserved_gib: trial.memory.reserved_bytes / GIB,

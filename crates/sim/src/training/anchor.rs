@@ -5,7 +5,7 @@ use flopcast_model::Plan;
 use flopcast_model::job::Measured;
 use serde::Serialize;
 
-use super::{Blocks, Breakdown, Constants, ConstantsFile, Part, Step};
+use super::{Breakdown, Constants, ConstantsFile, Part, Step};
 
 /// How far compute, communication and the host each tend to be off, in natural logarithms. One anchor
 /// cannot tell them apart, so it moves each in step with this spread and its share of the time.
@@ -157,8 +157,7 @@ impl Calibration {
 
 impl Anchor {
     fn with_step<T>(&self, calibration: &Calibration, read: impl FnOnce(&Step) -> T) -> T {
-        let blocks = Blocks::new(&self.plan, &self.costs, calibration);
-        read(&Step::new(&self.plan, &blocks, &self.costs, calibration))
+        Step::with(&self.plan, &self.costs, calibration, read)
     }
 }
 

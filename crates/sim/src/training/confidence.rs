@@ -5,7 +5,7 @@ use flopcast_core::{AttentionAlgorithm, Kernel, Origin};
 use flopcast_model::Plan;
 
 use super::ledger::Ledger;
-use super::{Calibration, ConstantsFile};
+use super::{Calibration, ConstantsFile, Step};
 
 /// The kernel models' error at 80%, in natural logarithms: the part of the interval that a profile removes.
 const KERNEL_SPREAD: f64 = 0.08;
@@ -14,22 +14,21 @@ const FAR: f64 = 8.0;
 /// How much wider the interval is for each factor of `FAR` beyond that.
 const WIDENING: f64 = 0.15;
 
-pub(super) fn interval_s(
-    step_time_s: f64,
-    plan: &Plan,
-    measured_share: f64,
-    calibration: &Calibration,
-) -> [f64; 2] {
-    let intervals = ConstantsFile::shipped().intervals;
-    let removed = (measured_share * KERNEL_SPREAD).powi(2);
-    let unanchored = (intervals.unanchored.powi(2) - removed).max(intervals.anchored.powi(2)).sqrt();
-    let (half_width, evidence_gpus) = match calibration.anchors.iter().map(|anchor| anchor.gpus).max() {
-        Some(gpus) => (intervals.anchored, gpus.max(largest_run(plan).unwrap_or(0))),
-        None => (unanchored, largest_run(plan).unwrap_or(plan.layout.gpus)),
-    };
-    let beyond = ((plan.layout.gpus as f64 / evidence_gpus as f64).log(FAR) - 1.0).max(0.0);
-    let factor = (half_width * (1.0 + WIDENING * beyond)).exp();
-    [step_time_s / factor, step_time_s * factor]
+impl Step<'_> {
+    /// Meant to hold 80% of real runs.
+    pub fn interval_s(&self, step_time_s: f64, measured_share: f64) -> [f64; 2] {
+        let (plan, intervals) = (self.plan(), ConstantsFile::shipped().intervals);
+        let removed = (measured_share * KERNEL_SPREAD).powi(2);
+        let largest_anchor = self.pricing.calibration.anchors.iter().map(|anchor| anchor.gpus).max();
+        let half_width = match largest_anchor {
+            Some(_) => intervals.anchored,
+            None => (intervals.unanchored.powi(2) - removed).max(intervals.anchored.powi(2)).sqrt(),
+        };
+        let evidence_gpus = largest_run(plan).max(largest_anchor).unwrap_or(plan.layout.gpus);
+        let beyond = ((plan.layout.gpus as f64 / evidence_gpus as f64).log(FAR) - 1.0).max(0.0);
+        let factor = (half_width * (1.0 + WIDENING * beyond)).exp();
+        [step_time_s / factor, step_time_s * factor]
+    }
 }
 
 fn largest_run(plan: &Plan) -> Option<u64> {

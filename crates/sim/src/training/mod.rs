@@ -16,6 +16,7 @@ mod memory_tree;
 mod optimizer;
 mod pricing;
 mod projection;
+mod schedules;
 mod state;
 mod step;
 #[cfg(test)]
@@ -30,4 +31,5 @@ pub use ledger::KernelUse;
 pub use memory::MemorySummary;
 pub use memory_tree::{MemoryNode, MemoryReport, RankReport};
 pub use projection::{Projection, project, project_with};
+pub use schedules::{ScheduleResult, compare_schedules};
 pub use step::{RankStep, Step, StepTime};

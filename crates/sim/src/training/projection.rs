@@ -8,7 +8,7 @@ use flopcast_cost::Costs;
 use flopcast_model::{Job, ParameterCount, Plan};
 use serde::Serialize;
 
-use super::{AnchorFit, Blocks, Breakdown, Calibration, KernelUse, MemoryReport, Step, StepTime, confidence};
+use super::{AnchorFit, Breakdown, Calibration, KernelUse, MemoryReport, Step, StepTime, confidence};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Projection {
@@ -53,8 +53,7 @@ pub fn project(plan: &Plan, costs: &Costs) -> Projection {
 }
 
 pub fn project_with(plan: &Plan, costs: &Costs, calibration: &Calibration) -> Projection {
-    let blocks = Blocks::new(plan, costs, calibration);
-    Step::new(plan, &blocks, costs, calibration).projection()
+    Step::with(plan, costs, calibration, |step| step.projection())
 }
 
 impl Step<'_> {
@@ -76,7 +75,7 @@ impl Step<'_> {
         warnings.extend(confidence::warnings(plan, &ledger, calibration));
         Projection {
             step_time_s,
-            step_time_interval_s: confidence::interval_s(step_time_s, plan, measured_share, calibration),
+            step_time_interval_s: self.interval_s(step_time_s, measured_share),
             tokens_per_s_per_gpu: plan.tokens_per_step() / gpu_seconds,
             model_tflops_per_gpu: model_rate / TERA,
             mfu: model_rate / peak,

@@ -72,7 +72,17 @@ impl<'a> Step<'a> {
         step
     }
 
-    pub(super) fn plan(&self) -> &'a Plan {
+    /// For one look at one plan, with blocks that nothing else shares.
+    pub fn with<T>(
+        plan: &Plan,
+        costs: &Costs,
+        calibration: &Calibration,
+        read: impl FnOnce(&Step) -> T,
+    ) -> T {
+        read(&Step::new(plan, &Blocks::new(plan, costs, calibration), costs, calibration))
+    }
+
+    pub fn plan(&self) -> &'a Plan {
         self.pricing.plan
     }
 

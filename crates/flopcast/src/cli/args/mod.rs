@@ -1,4 +1,5 @@
 //! Flags that several commands share.
 
+pub mod anchors;
 pub mod job;
 pub mod profiles;

@@ -1,0 +1,68 @@
+//! `flopcast validate`.
+
+use std::path::PathBuf;
+
+use flopcast_core::InputError;
+use flopcast_import::job::{load_runs, load_system, parse_runs};
+use flopcast_model::job::Run;
+use flopcast_report::validation as report;
+use flopcast_sim::training::Calibration;
+use flopcast_sim::validation::{Case, Validation, score, score_anchored};
+
+use crate::cli::output::write_file;
+use crate::cli::{Failure, Output};
+
+const TRAINING_RUNS: &str = include_str!("../../../../runs/training.jsonl");
+
+#[derive(clap::Args)]
+pub struct ValidateArgs {
+    /// Measured runs, as JSON lines or training logs [default: the shipped training runs]
+    #[arg(value_name = "RUNS")]
+    files: Vec<PathBuf>,
+    /// Project each run from the smallest one of the same family, system, model and precision
+    #[arg(long)]
+    anchored: bool,
+    /// List every family and run, not only the worst
+    #[arg(long, help_heading = "Output")]
+    all: bool,
+    /// Write a picture of projected against measured time
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    svg: Option<PathBuf>,
+}
+
+impl ValidateArgs {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        let mut cases = Vec::new();
+        for (file, run) in self.runs()? {
+            let place = if run.id.is_empty() { file } else { format!("{file}, run {}", run.id) };
+            let case = load_system(&run.job.cluster.system).and_then(|system| Case::new(run, system));
+            cases.push(case.map_err(|error| error.in_file(place))?);
+        }
+        let constants = Calibration::default().constants;
+        let results =
+            if self.anchored { score_anchored(&cases, constants) } else { score(&cases, constants) };
+        if results.is_empty() {
+            let problem = "no two runs with step times share a family, system, model and precision";
+            return Err(InputError::new("--anchored", problem, "add such runs, or leave the flag out").into());
+        }
+        let validation = Validation::of(results);
+        if let Some(path) = &self.svg {
+            write_file(path, &report::svg(&validation))?;
+        }
+        output.print(&validation, || report::text(&validation, self.all))
+    }
+
+    /// Each run, with the name of its file.
+    fn runs(&self) -> Result<Vec<(String, Run)>, InputError> {
+        let named = |name: String, runs: Vec<Run>| runs.into_iter().map(move |run| (name.clone(), run));
+        if self.files.is_empty() {
+            let name = "the shipped runs";
+            return Ok(named(name.to_owned(), parse_runs(name, TRAINING_RUNS)?).collect());
+        }
+        let mut runs = Vec::new();
+        for path in &self.files {
+            runs.extend(named(path.display().to_string(), load_runs(path)?));
+        }
+        Ok(runs)
+    }
+}
