@@ -57,7 +57,7 @@ impl MemoryTier {
 pub struct Energy {
     /// The arithmetic of one 16-bit FLOP at the nominal clock.
     pub pj_per_flop: f64,
-    /// The clock that the on-chip figures hold at; left out, `gpu.clock_mhz`.
+    /// The clock that the on-chip figures hold at; left out, that of the preset named by `gpu.kind`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nominal_clock_mhz: Option<f64>,
     /// The buffer beside each compute unit.

@@ -1,0 +1,70 @@
+//! One job across GPU generations.
+
+use flopcast_sim::serving::wall::{Generation, MemoryWall};
+
+use super::tables;
+use crate::html::{Axis, Page, Plot, Point, Series};
+use crate::text::format::{self, counted, duration, number, percent, ratio};
+use crate::text::{Table, Tone, blocks, note, warnings};
+
+pub fn to_text(wall: &MemoryWall) -> String {
+    blocks([note(&describe(wall)), table(wall).to_string(), note(&basis(wall)), warnings(&wall.warnings)])
+}
+
+pub fn to_html(wall: &MemoryWall) -> String {
+    let mut page = Page::new("The memory wall");
+    page.subtitle(describe(wall)).section("Compute outgrows memory").warnings(&wall.warnings);
+    let ridge = by_year(wall, Axis::number("FLOP/byte").log(), |each| each.roofline.ridge_flops_per_byte);
+    page.chart("The ridge point: FLOPs that each byte must feed to keep the GPU busy", ridge);
+    page.chart(
+        "The share of the peak that decoding uses",
+        by_year(wall, Axis::percent("MFU"), |each| each.decode_mfu),
+    );
+    page.section("Each generation").table(&table(wall)).note(basis(wall));
+    page.to_html()
+}
+
+fn by_year(wall: &MemoryWall, axis: Axis, value: fn(&Generation) -> f64) -> Plot {
+    let points = |extrapolated| {
+        let those = wall.generations.iter().filter(move |each| each.extrapolated == extrapolated);
+        those.map(|each| Point::new(each.year.into(), value(each)).label(&each.system))
+    };
+    Plot::new(Axis::new("year", |year| format!("{year:.0}")).fitted(), axis)
+        .with(Series::scatter("shipped", points(false)))
+        .with(Series::line("carried forward", points(true)))
+}
+
+fn table(wall: &MemoryWall) -> Table {
+    let columns = ["year", "peak", "memory", "ridge", "first token", "per token", "decode MFU"];
+    let mut table = Table::new().text(["system"]).figures(columns).text(["decode bound"]);
+    for each in &wall.generations {
+        let cells = [
+            each.system.clone(),
+            each.year.to_string(),
+            format::flop_rate(each.roofline.peak_flops_per_s),
+            format::bandwidth(each.roofline.memory_bytes_per_s),
+            number(each.roofline.ridge_flops_per_byte),
+            duration(each.ttft_s),
+            duration(each.tpot_s),
+            percent(each.decode_mfu),
+            format!("{}{}", each.decode_bound, if each.fits { "" } else { "; does not fit" }),
+        ];
+        table.toned_row(if each.extrapolated { Tone::Faint } else { Tone::Plain }, cells);
+    }
+    table
+}
+
+fn describe(wall: &MemoryWall) -> String {
+    let job = &wall.job;
+    format!("{} on {}: {}", tables::model_name(job), counted(job.cluster.gpus, "GPU"), tables::workload(job))
+}
+
+fn basis(wall: &MemoryWall) -> String {
+    let growth = wall.growth_in_two_years;
+    let [flops, bandwidth, links, capacity] =
+        [growth.flops, growth.memory_bandwidth, growth.link_bandwidth, growth.memory_capacity].map(ratio);
+    format!(
+        "All times are modelled. Every two years after the last preset, compute grows {flops}, memory bandwidth \
+         {bandwidth}, links {links} and capacity {capacity}."
+    )
+}
