@@ -109,10 +109,10 @@ impl Costs {
         let (cost, source) = self.price(kernel);
         let estimate = self.model.estimate(kernel);
         Explanation {
-            time_us: cost.time_s / MICROSECOND,
+            time_us: microseconds(cost.time_s),
             origin: cost.origin,
             load: cost.load,
-            modelled_us: estimate.time_s / MICROSECOND,
+            modelled_us: microseconds(estimate.time_s),
             algorithm: estimate.method.to_string(),
             bound: estimate.bound,
             source: source.map(str::to_owned),
@@ -199,4 +199,9 @@ fn is_altered(gpu: &Gpu, preset: &Gpu) -> bool {
     // The host's figures are nominal: a file that changes them describes the machine that was measured.
     gpu.architecture != DeviceArchitecture::Cpu
         && (figures(gpu) != figures(preset) || gpu.flops_per_clock != preset.flops_per_clock)
+}
+
+/// To the picosecond, so that a time which was read in microseconds comes back as it was written.
+fn microseconds(time_s: f64) -> f64 {
+    (time_s / MICROSECOND * 1e6).round() / 1e6
 }

@@ -29,10 +29,13 @@ impl Device {
     pub fn flash_attention(&self, attention: &Attention) -> Estimate {
         let constants = &self.constants.attention;
         let tiling = self.tile_attention(attention);
-        let pair_s = self.pair_s(attention);
-        let longest_s = tiling.longest_pairs * pair_s * self.units;
-        let spread_s = tiling.pairs * pair_s + constants.tail_tiles * longest_s;
-        let roofline_s = attention.flops() / self.rates(attention.dtype.widened()).peak;
+        // An 8-bit cache saves traffic; its products still run in 16 bits.
+        let rates = self.rates(attention.dtype.widened());
+        let pair_flops = self.pair_flops(attention);
+        // The last tiles run on a nearly idle device, at full clocks.
+        let longest_s = tiling.longest_pairs * pair_flops * self.units / rates.issue;
+        let spread_s = tiling.pairs * pair_flops / rates.achievable() + constants.tail_tiles * longest_s;
+        let roofline_s = attention.flops() / rates.peak;
         let compute_s = spread_s.max(longest_s).max(roofline_s);
         let bytes_per_s = self.memory_bytes_per_s * self.constants.stream.copy_efficiency;
         let memory_s = attention.bytes() / bytes_per_s;
@@ -83,8 +86,8 @@ impl Device {
         }
     }
 
-    /// The whole device's time for one query-key pair.
-    fn pair_s(&self, attention: &Attention) -> f64 {
+    /// The FLOPs of a large GEMM that take as long as one query-key pair.
+    fn pair_flops(&self, attention: &Attention) -> f64 {
         let constants = &self.constants.attention;
         let step = self.systolic_side.unwrap_or(HEAD_STEP);
         let (qk, v) = (
@@ -99,8 +102,7 @@ impl Device {
             // The scores again, and the gradients of the queries, keys, values and probabilities.
             Pass::Backward => with_softmax(3.0 * qk + 2.0 * v) * wide / constants.backward_efficiency,
         };
-        // An 8-bit cache saves traffic; its products still run in 16 bits.
-        2.0 * dims / (self.rates(attention.dtype.widened()).achievable() * constants.forward_efficiency)
+        2.0 * dims / constants.forward_efficiency
     }
 
     /// Traffic before and after the main loop, which nothing overlaps.

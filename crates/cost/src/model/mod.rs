@@ -8,7 +8,7 @@ mod stream;
 
 use std::fmt;
 
-use flopcast_core::{AttentionAlgorithm, Collective, Kernel, System, keyword_enum};
+use flopcast_core::{Attention, AttentionAlgorithm, Collective, Kernel, System, keyword_enum};
 
 use crate::Constants;
 pub(crate) use collective::Fabric;
@@ -70,7 +70,7 @@ impl Model {
             Kernel::GroupedGemm(gemm) => self.device.grouped_gemm(gemm),
             Kernel::Attention(attention) => match attention.algorithm {
                 AttentionAlgorithm::Flash => self.device.flash_attention(attention),
-                AttentionAlgorithm::Unfused => self.in_sequence(&attention.unfused_parts()),
+                AttentionAlgorithm::Unfused => self.unfused_attention(attention),
             },
             Kernel::Stream(stream) => self.device.stream(stream),
             Kernel::Collective(collective) => self.fabric.estimate(collective, None),
@@ -97,14 +97,17 @@ impl Model {
         self.fabric.estimate(collective, Some(stride.max(1))).time_s
     }
 
-    fn in_sequence(&self, parts: &[Kernel]) -> Estimate {
+    fn unfused_attention(&self, attention: &Attention) -> Estimate {
         let (mut time_s, mut longest_s, mut bound) = (0.0, 0.0, Bound::Latency);
-        for part in parts.iter().map(|part| self.estimate(part)) {
+        for part in attention.unfused_parts().iter().map(|part| self.estimate(part)) {
             time_s += part.time_s;
             if part.time_s > longest_s {
                 (longest_s, bound) = (part.time_s, part.bound);
             }
         }
+        // The parts' extents saturate for the very largest shapes.
+        let memory_s = attention.bytes() / self.device.memory_bytes_per_s;
+        let time_s = time_s.max(self.peak_time_s(&Kernel::Attention(*attention))).max(memory_s);
         Estimate { time_s, bound, method: Method::Named("batched GEMMs around a softmax") }
     }
 }
