@@ -96,6 +96,8 @@ fn grown(system: &System, steps: u16) -> System {
     let (mut system, by) = (system.clone(), |rate: f64| rate.powi(steps.into()));
     system.name = format!("{} + {} years", system.name, 2 * steps);
     system.gpu.clock_mhz *= by(GROWTH.flops);
+    // The cost model ties the reachable share of the peak to watts for each FLOP; that share is kept.
+    system.gpu.power_w *= by(GROWTH.flops);
     system.gpu.memory_gb_per_s *= by(GROWTH.memory_bandwidth);
     system.gpu.memory_gib *= by(GROWTH.memory_capacity);
     system.node.link_gb_per_s *= by(GROWTH.link_bandwidth);
