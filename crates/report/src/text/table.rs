@@ -21,7 +21,8 @@ pub(crate) enum Align {
 }
 
 /// A table for the terminal, or for an HTML page. On a narrow terminal its text wraps while its
-/// figures stay whole, and if that is not enough each row becomes a block of its own.
+/// figures stay whole, and if that is not enough each row becomes a block of its own. With no rows
+/// it shows as nothing.
 #[derive(Debug, Clone, Default)]
 pub struct Table {
     pub(crate) columns: Vec<(String, Align)>,
@@ -68,6 +69,7 @@ impl Table {
 
     fn render(&self, terminal: Terminal) -> String {
         match self.column_widths(terminal.width) {
+            _ if self.is_empty() => String::new(),
             Some(widths) => self.grid(&widths, terminal),
             None => blocks(self.rows.iter().map(|(tone, cells)| {
                 let labels = self.columns.iter().map(|(header, _)| header);
@@ -168,6 +170,11 @@ mod tests {
             assert!(text.lines().all(|line| line.width() <= width), "{width}:\n{text}");
             assert!(text.contains("1.25 s") && text.contains("collectives"), "{width}:\n{text}");
         }
+    }
+
+    #[test]
+    fn no_rows_means_no_header() {
+        assert_eq!(Table::new().text(["part"]).to_string(), "");
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Projecting one job: `project`, `memory` and `validate`.
 
 mod memory;
+mod pictures;
 mod step;
 mod validate;
 

@@ -5,6 +5,7 @@ use flopcast_report::{text, training};
 use flopcast_sim::training::{Projection, ScheduleResult, Step, compare_schedules};
 use serde::Serialize;
 
+use super::pictures::PictureArgs;
 use crate::cli::args::anchors::AnchorArgs;
 use crate::cli::args::job::{JobArgs, LoadedJob};
 use crate::cli::args::profiles::ProfileArgs;
@@ -21,6 +22,8 @@ pub struct ProjectArgs {
     /// List every kernel, not only the costliest
     #[arg(long, help_heading = "Output")]
     pub kernels: bool,
+    #[command(flatten)]
+    pub pictures: PictureArgs,
 }
 
 #[derive(Serialize)]
@@ -43,8 +46,11 @@ impl ProjectArgs {
         let plan = Plan::new(&loaded.job, loaded.system.clone()).map_err(|error| loaded.blame(error))?;
         let costs = self.profiles.costs(&plan.system)?;
         let calibration = self.anchors.calibration(loaded, &costs)?;
-        let mut projection = Step::with(&plan, &costs, &calibration, |step| step.projection());
-        projection.warnings.splice(..0, loaded.warnings.iter().cloned());
+        let projection = Step::with(&plan, &costs, &calibration, |step| {
+            let mut projection = step.projection();
+            projection.warnings.splice(..0, loaded.warnings.iter().cloned());
+            self.pictures.write(&projection, step).map(|()| projection)
+        })?;
         Ok(ProjectAnswer {
             projection,
             schedules: (self.job.all_schedules())
