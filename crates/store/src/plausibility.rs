@@ -19,7 +19,7 @@ const LARGE_BYTES: u64 = 128 << 20;
 const SICK_SHARE: f64 = 0.15;
 
 impl Profile {
-    /// Sets `suspect` on each implausible measurement. Without a system, only collapsed shapes are found.
+    /// Sets `suspect` or `fault` on each implausible measurement. Without a system, only collapsed shapes are found.
     pub fn flag_implausible(&mut self, system: Option<&System>) {
         // The host's system file describes no particular CPU.
         let system = system.filter(|system| system.gpu.architecture != DeviceArchitecture::Cpu);
@@ -36,13 +36,18 @@ impl Profile {
         }
         large_rates.values_mut().for_each(|rates| rates.sort_by(f64::total_cmp));
         for measurement in self.measurements.iter_mut().filter(|measurement| measurement.suspect.is_none()) {
-            measurement.suspect = match &measurement.kernel {
-                Kernel::Collective(group) => system.and_then(|system| {
-                    let best = best_bus_rates.get(&sweep(measurement, group));
-                    too_fast(measurement, group, system).or_else(|| sick_network(group, *best?, system))
-                }),
-                _ => (system.and_then(|system| above_peak(measurement, system)))
-                    .or_else(|| collapsed(measurement, &large_rates, system)),
+            (measurement.suspect, measurement.fault) = match &measurement.kernel {
+                Kernel::Collective(group) => {
+                    let best_rate = best_bus_rates.get(&sweep(measurement, group));
+                    (
+                        system.and_then(|system| too_fast(measurement, group, system)),
+                        system.and_then(|system| sick_network(group, *best_rate?, system)),
+                    )
+                }
+                _ => (
+                    system.and_then(|system| above_peak(measurement, system)),
+                    collapsed(measurement, &large_rates, system),
+                ),
             };
         }
     }

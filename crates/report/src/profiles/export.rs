@@ -11,7 +11,7 @@ const SHAPE_KEYS: [&str; 23] = [
     "v_head_dim", "causal", "window", "algorithm", "op", "rows", "cols", "gpus", "gpus_per_node", "bytes",
 ];
 const OTHER_KEYS: [&str; 9] =
-    ["time_us", "samples", "system", "release", "run", "library", "method", "chosen_kernel", "suspect"];
+    ["time_us", "samples", "system", "release", "run", "library", "method", "chosen_kernel", "implausible"];
 
 /// One row for each measurement of each run, with its median.
 pub fn to_csv(profile: &Profile) -> String {
@@ -32,7 +32,7 @@ pub fn to_csv(profile: &Profile) -> String {
             Some(&measurement.method.library),
             method.as_ref(),
             measurement.chosen_kernel.as_ref(),
-            measurement.suspect.as_ref(),
+            measurement.suspect.as_ref().or(measurement.fault.as_ref()),
         ];
         let figures = [measurement.time_us().to_string(), measurement.samples_us.len().to_string()];
         let texts = texts.map(|text| text.map(|text| cell(text)).unwrap_or_default());

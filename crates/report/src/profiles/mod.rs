@@ -1,17 +1,24 @@
 //! Profiles, comparisons and histories, for people and for scripts.
 
+mod comparison;
+mod document;
 mod export;
+mod history;
 mod listing;
+mod reproduce;
 mod shown;
 mod written;
 
 use flopcast_core::Kernel;
 use flopcast_core::units::MICROSECOND;
 
+pub use comparison::{ComparisonReport, JobImpact};
+pub use document::Document;
 pub use export::to_csv;
+pub use history::HistoryReport;
 pub use listing::Listing;
 pub use shown::Shown;
-pub use written::{ImportedFile, Written, implausible_summary};
+pub use written::{ImportedFile, Written, left_out_summary};
 
 use crate::text::format;
 

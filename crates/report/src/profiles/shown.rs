@@ -34,7 +34,7 @@ struct Row<'a> {
     chosen_kernel: Option<&'a str>,
     telemetry: &'a Telemetry,
     check: Option<Check>,
-    suspect: Option<&'a str>,
+    implausible: Option<&'a str>,
     notes: &'a [String],
     details: &'a BTreeMap<String, serde_json::Value>,
 }
@@ -55,7 +55,7 @@ impl<'a> Row<'a> {
             chosen_kernel: newest.chosen_kernel.as_deref(),
             telemetry: &newest.telemetry,
             check: newest.check,
-            suspect: series.suspect(),
+            implausible: newest.implausible(),
             notes: &newest.notes,
             details: &newest.details,
         }
@@ -73,7 +73,10 @@ impl<'a> Shown<'a> {
             runs: &profile.runs,
             measurements: profile.series().iter().map(Row::new).collect(),
             failures: &profile.failures,
-            warnings: super::implausible_summary(profile).into_iter().chain(profile.kept_apart()).collect(),
+            warnings: super::written::flagged_summary(profile)
+                .into_iter()
+                .chain(profile.kept_apart())
+                .collect(),
         }
     }
 
@@ -117,16 +120,16 @@ impl<'a> Shown<'a> {
         for row in &self.measurements {
             let release =
                 row.release.filter(|_| self.releases.len() > 1).map(|release| format!(", {release}"));
-            let suspect = row.suspect.map(|reason| format!("; implausible: {reason}"));
+            let implausible = row.implausible.map(|reason| format!("; implausible: {reason}"));
             let cells = [
                 row.kernel.to_string(),
                 super::time(row.time_us),
                 super::rate(row.kernel, row.time_us),
                 row.runs.len().to_string(),
                 row.samples_us.len().to_string(),
-                format!("{}{}{}", row.method, release.unwrap_or_default(), suspect.unwrap_or_default()),
+                format!("{}{}{}", row.method, release.unwrap_or_default(), implausible.unwrap_or_default()),
             ];
-            table.toned_row(if row.suspect.is_some() { Tone::Warning } else { Tone::Plain }, cells);
+            table.toned_row(if row.implausible.is_some() { Tone::Warning } else { Tone::Plain }, cells);
         }
         table
     }

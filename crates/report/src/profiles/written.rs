@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use flopcast_core::Kernel;
-use flopcast_store::Profile;
+use flopcast_store::{Measurement, Profile};
 use serde::Serialize;
 
 use crate::text::{self, Table, format};
@@ -39,7 +39,7 @@ struct Implausible {
 impl Written {
     pub fn new(path: &Path, profile: &Profile) -> Self {
         let implausible = profile.measurements.iter().filter_map(|measurement| {
-            let reason = measurement.suspect.clone()?;
+            let reason = measurement.implausible()?.to_owned();
             Some(Implausible { kernel: measurement.kernel, time_us: measurement.time_us(), reason })
         });
         Self {
@@ -48,7 +48,7 @@ impl Written {
             measurements: profile.measurements.len(),
             files: Vec::new(),
             implausible: implausible.collect(),
-            warnings: implausible_summary(profile).into_iter().collect(),
+            warnings: flagged_summary(profile).into_iter().collect(),
         }
     }
 
@@ -77,10 +77,18 @@ impl Written {
 }
 
 /// One sentence on a profile's implausible timings, if it has any.
-pub fn implausible_summary(profile: &Profile) -> Option<String> {
-    let mut flagged =
-        profile.measurements.iter().filter_map(|each| Some((each.kernel, each.suspect.as_ref()?)));
+pub(super) fn flagged_summary(profile: &Profile) -> Option<String> {
+    summary("flagged", profile, Measurement::implausible)
+}
+
+/// Likewise for those that cannot be right at all.
+pub fn left_out_summary(profile: &Profile) -> Option<String> {
+    summary("the projection leaves out", profile, |measurement| measurement.suspect.as_deref())
+}
+
+fn summary(action: &str, profile: &Profile, reason: fn(&Measurement) -> Option<&str>) -> Option<String> {
+    let mut flagged = profile.measurements.iter().filter_map(|each| Some((each.kernel, reason(each)?)));
     let (kernel, reason) = flagged.next_back()?;
     let count = format::counted(flagged.count() + 1, "implausible timing");
-    Some(text::clean(&format!("projections leave out {count}, such as {kernel}: {reason}")).into_owned())
+    Some(text::clean(&format!("{action} {count}, such as {kernel}: {reason}")).into_owned())
 }

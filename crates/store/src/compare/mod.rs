@@ -7,10 +7,8 @@ mod matching;
 use flopcast_core::{InputError, keyword_enum};
 
 use crate::stats::{Spread, median};
-use crate::{FailedKernel, Measurement, Profile, Series};
+use crate::{FailedKernel, Profile, Series};
 pub use differences::Difference;
-
-pub const DEFAULT_THRESHOLD: f64 = 0.05;
 
 keyword_enum! {
     pub enum Verdict {
@@ -103,15 +101,13 @@ impl<'a> Comparison<'a> {
     }
 
     /// The two profiles cut to the kernels that both have, so that projecting each shows changes in time alone.
-    ///
-    /// A time that was flagged as implausible counts here: a collapse is the very regression to price.
     pub fn shared_profiles(&self) -> [Profile; 2] {
         let cut = |profile: &Profile, side: for<'c> fn(&'c Change<'a>) -> &'c Series<'a>| Profile {
             system: profile.system.clone(),
             gpu: profile.gpu.clone(),
             runs: profile.runs.clone(),
             measurements: (self.changes.iter().flat_map(|change| &side(change).measurements))
-                .map(|&measurement| Measurement { suspect: None, ..measurement.clone() })
+                .map(|&measurement| measurement.clone())
                 .collect(),
             failures: Vec::new(),
         };

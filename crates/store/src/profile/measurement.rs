@@ -28,9 +28,12 @@ pub struct Measurement {
     pub telemetry: Telemetry,
     #[serde(default, skip_serializing_if = "is_default")]
     pub check: Option<Check>,
-    /// Why the time is implausible. Such a measurement is shown and compared, but never projected from.
+    /// Why the time cannot be right. Such a measurement is shown and compared, but never projected from.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspect: Option<String>,
+    /// Why the time, though real, points to a fault in a library or a network.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fault: Option<String>,
     /// Remarks that do not discredit the time, such as that sampling stopped before it converged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
@@ -85,6 +88,7 @@ impl Measurement {
             telemetry: Telemetry::default(),
             check: None,
             suspect: None,
+            fault: None,
             notes: Vec::new(),
             details: BTreeMap::new(),
         }
@@ -94,6 +98,11 @@ impl Measurement {
     pub fn from_seconds(kernel: Kernel, method: Method, samples_s: &[f64]) -> Self {
         let rounded = |time_us: f64| format!("{time_us:.5e}").parse().unwrap_or(time_us);
         Self::new(kernel, method, samples_s.iter().map(|time_s| rounded(time_s / MICROSECOND)).collect())
+    }
+
+    /// Why the time should not be taken as normal.
+    pub fn implausible(&self) -> Option<&str> {
+        self.suspect.as_deref().or(self.fault.as_deref())
     }
 
     /// The median sample.

@@ -46,7 +46,7 @@ impl<'a> Series<'a> {
         self.measurements.iter().flat_map(|measurement| &measurement.samples_us).copied().collect()
     }
 
-    /// Why the time is implausible, if every measurement of it is.
+    /// Why the time cannot be right, if that holds for every measurement of it.
     pub fn suspect(&self) -> Option<&'a str> {
         let all = self.measurements.iter().all(|measurement| measurement.suspect.is_some());
         self.newest().suspect.as_deref().filter(|_| all)

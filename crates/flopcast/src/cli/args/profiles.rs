@@ -84,9 +84,10 @@ pub fn check_suits(profile: &Profile, system: &System) -> Result<(), InputError>
     Costs::from_profile(system, profile.gpu.as_deref().ok_or_else(unknown)?, &Timings::default()).map(drop)
 }
 
-fn profile_costs(profile: &Profile, system: &System) -> Result<Costs, InputError> {
+/// Costs on `system` from a profile that suits it.
+pub fn profile_costs(profile: &Profile, system: &System) -> Result<Costs, InputError> {
     let Some(kind) = &profile.gpu else { return Ok(Costs::modelled(system)) };
-    if let Some(warning) = flopcast_report::profiles::implausible_summary(profile) {
+    if let Some(warning) = flopcast_report::profiles::left_out_summary(profile) {
         tracing::warn!("{warning}");
     }
     Costs::from_profile(system, kind, &Timings::new(profile.timings()))

@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::FilterArgs;
 use crate::cli::args::profiles::StoreArgs;
-use crate::cli::output::write_file;
 use crate::cli::{Failure, Output};
 
 #[derive(clap::Args)]
@@ -46,7 +45,7 @@ pub struct ShowArgs {
 impl ShowArgs {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let mut profile = self.store.load(&self.profile, None)?;
-        self.filter.apply(&mut profile);
+        self.filter.apply(&mut profile)?;
         let shown = Shown::new(&profile);
         output.print(&shown, || shown.to_text())
     }
@@ -93,13 +92,12 @@ pub struct ExportArgs {
 impl ExportArgs {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let mut profile = self.store.load(&self.profile, None)?;
-        self.filter.apply(&mut profile);
+        self.filter.apply(&mut profile)?;
         let (csv, rows) = (profiles::to_csv(&profile), profile.measurements.len());
         let Some(path) = &self.out else {
             return output.print(&json!({ "rows": rows, "csv": csv }), || csv.clone());
         };
-        super::refuse_to_replace_profile(path)?;
-        write_file(path, &csv)?;
+        super::write_report(path, &csv)?;
         output.print(&json!({ "rows": rows, "file": path }), || {
             format!("Wrote {rows} rows to {}.", path.display())
         })
