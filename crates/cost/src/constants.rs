@@ -2,10 +2,7 @@
 //!
 //! `scripts/refit` writes their values, and the meanings given here, to `profiles/constants/kernels.toml`.
 
-use std::sync::LazyLock;
-
 use flopcast_core::system::DeviceArchitecture;
-use toml::de::{DeTable, DeValue};
 
 /// The name of one constant and what it means.
 #[derive(Debug, Clone, Copy)]
@@ -55,10 +52,10 @@ constants! {
         power_efficiency,
         /// That share for 8-bit formats over the share for 16-bit ones (ratio).
         eight_bit_power,
-        /// Rate at which one compute unit loads operands from cache (bytes a clock).
-        load_bytes_per_clock,
-        /// Rate at which one compute unit stores a finished tile (bytes a clock).
-        store_bytes_per_clock,
+        /// Rate at which operands are loaded from cache, against the bf16 peak (bytes for each 1,000 FLOPs).
+        load_bytes_per_kflop,
+        /// Rate at which a finished tile is stored, against the bf16 peak (bytes for each 1,000 FLOPs).
+        store_bytes_per_kflop,
         /// Share of the last wave's idle time that finer tiles and stream-k do not win back (fraction).
         wave_loss,
         /// Slowdown of tiles whose sides are not powers of two, which not every library has (ratio).
@@ -166,18 +163,19 @@ constants! {
     }
 }
 
-static SHIPPED: LazyLock<DeTable<'static>> = LazyLock::new(|| {
-    DeTable::parse(include_str!("../kernels.toml")).expect("a test parses the constants").into_inner()
-});
+const SHIPPED: &str = include_str!("../kernels.toml");
 
 impl Constants {
     /// The constants that this build carries.
     pub fn shipped(architecture: DeviceArchitecture) -> Self {
-        Self::from_fn(|index| {
-            let Field { table, name, .. } = Self::FIELDS[index];
-            let find = || SHIPPED.get(table)?.get_ref().get(name)?.get_ref().get(architecture.as_str());
-            let number = |value: &DeValue| value.as_float()?.as_str().parse().ok();
-            find().and_then(|value| number(value.get_ref())).expect("a test reads every constant")
+        // The file has a line for each field and an entry for each architecture, both in order. Picking one
+        // column out of it takes a small part of the time that parsing all of it would add to start-up.
+        let mut lines = SHIPPED.lines().filter(|line| line.ends_with('}'));
+        Self::from_fn(|_| {
+            let entry = lines.next().and_then(|line| line.split(',').nth(architecture as usize));
+            let number =
+                entry.and_then(|entry| entry.rsplit('=').next()?.trim_matches([' ', '}']).parse().ok());
+            number.expect("a test reads every constant")
         })
     }
 }
@@ -187,10 +185,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_architecture_has_every_constant() {
+    fn the_quick_reading_agrees_with_a_full_parse() {
+        let file: toml::Table = SHIPPED.parse().unwrap();
         for &architecture in DeviceArchitecture::ALL {
-            let constants = Constants::shipped(architecture);
-            assert!(constants.gemm.issue_efficiency <= 1.0 && constants.collective.rails >= 1.0);
+            let parsed = Constants::from_fn(|index| {
+                let Field { table, name, .. } = Constants::FIELDS[index];
+                file[table][name][architecture.as_str()].as_float().unwrap()
+            });
+            assert_eq!(Constants::shipped(architecture), parsed);
         }
     }
 }

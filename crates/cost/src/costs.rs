@@ -194,8 +194,9 @@ fn modelled(time_s: f64) -> Cost {
 
 /// Whether a GPU differs from its preset in a figure that sets a kernel's time.
 fn is_altered(gpu: &Gpu, preset: &Gpu) -> bool {
-    let figures =
-        |gpu: &Gpu| (gpu.compute_units, gpu.clock_mhz, gpu.memory_gb_per_s, gpu.l2_mib, gpu.power_w);
+    let figures = |gpu: &Gpu| {
+        (gpu.compute_units, gpu.clock_mhz, gpu.memory_gb_per_s, gpu.l2_mib, gpu.llc_mib, gpu.power_w)
+    };
     // The host's figures are nominal: a file that changes them describes the machine that was measured.
     gpu.architecture != DeviceArchitecture::Cpu
         && (figures(gpu) != figures(preset) || gpu.flops_per_clock != preset.flops_per_clock)

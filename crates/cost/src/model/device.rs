@@ -14,9 +14,12 @@ const REFERENCE_WATTS: f64 = 0.5;
 pub(super) struct Device {
     pub constants: Constants,
     pub units: f64,
-    pub clock_hz: f64,
+    /// One unit's bf16 peak in thousands of FLOP/s. The paths that feed it are built in proportion.
+    pub unit_kflops: f64,
     pub memory_bytes_per_s: f64,
     pub l2_bytes: f64,
+    /// L2 and the cache behind it.
+    pub cache_bytes: f64,
     /// The side of a TPU's matrix unit.
     pub systolic_side: Option<u64>,
     rates: [Rates; DType::ALL.len()],
@@ -61,9 +64,10 @@ impl Device {
         Self {
             constants: *constants,
             units: gpu.compute_units as f64,
-            clock_hz: gpu.clock_mhz * 1e6,
+            unit_kflops: bf16 / gpu.compute_units as f64 / 1e3,
             memory_bytes_per_s: gpu.memory_bytes_per_s(),
             l2_bytes: gpu.l2_mib * MIB,
+            cache_bytes: (gpu.l2_mib + gpu.llc_mib) * MIB,
             systolic_side: (gpu.architecture == DeviceArchitecture::Tpu).then_some(side),
             rates,
         }

@@ -64,8 +64,9 @@ impl Device {
         let bytes = gemm.dtype.bytes();
         let depth = gemm.k.next_multiple_of(K_STEP_BYTES / bytes) as f64;
         let multiply_s = 2.0 * depth * self.units / self.rates(gemm.dtype).issue;
-        let load_s = depth * bytes as f64 / (constants.load_bytes_per_clock * self.clock_hz);
-        let store_s = gemm.dtype.widened().bytes() as f64 / (constants.store_bytes_per_clock * self.clock_hz);
+        let load_s = depth * bytes as f64 / (constants.load_bytes_per_kflop * self.unit_kflops);
+        let store_s =
+            gemm.dtype.widened().bytes() as f64 / (constants.store_bytes_per_kflop * self.unit_kflops);
         let store_s = if untuned { store_s * constants.ragged_store } else { store_s };
         let outputs = gemm.m as f64 * gemm.n as f64 * gemm.batch as f64;
         // Each split writes its fp32 sums, which are then read again.
@@ -113,10 +114,10 @@ impl Device {
         layout * long_k * if conflicts { constants.channel_conflict } else { 1.0 }
     }
 
-    /// Bytes to and from memory, when each operand is read once for each block of outputs that L2 holds.
+    /// Bytes to and from memory, when each operand is read once for each block of outputs that the caches hold.
     fn traffic(&self, gemm: &Gemm) -> f64 {
         let (m, n) = (gemm.m as f64, gemm.n as f64);
-        let block = (self.l2_bytes / BLOCK_BYTES_PER_OUTPUT).sqrt();
+        let block = (self.cache_bytes / BLOCK_BYTES_PER_OUTPUT).sqrt();
         let rereads = (2.0 * m * n / block - (m + n)).max(0.0);
         gemm.bytes() + rereads * gemm.batch as f64 * (gemm.k * gemm.dtype.bytes()) as f64
     }
