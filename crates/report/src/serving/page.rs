@@ -48,9 +48,11 @@ pub fn to_html(projection: &ServingProjection) -> String {
 }
 
 fn curve(projection: &ServingProjection) -> Plot {
+    let own = projection.job.serving.as_ref().and_then(|serving| serving.batch_size);
     let point = |point: &CurvePoint| {
         let tip = format!("batch {}\nfirst token {}", count(point.batch_size), duration(point.ttft_s));
-        Point::new(point.tpot_s, point.tokens_per_s).label(count(point.batch_size)).tip(tip)
+        let mark = Point::new(point.tpot_s, point.tokens_per_s).tip(tip);
+        if Some(point.batch_size) == own { mark.label("this job").size(1.5) } else { mark }
     };
     let those = |fits| projection.curve.iter().filter(move |point| point.fits == fits).map(point);
     Plot::new(Axis::seconds("time per output token"), Axis::number("output tokens/s"))

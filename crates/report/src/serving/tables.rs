@@ -25,9 +25,9 @@ pub fn model_name(job: &Job) -> &str {
 pub fn workload(job: &Job) -> String {
     let serving = job.serving.clone().unwrap_or_default();
     format!(
-        "{} of {} tokens in and {} out, {} weights, {} KV cache, {}",
+        "{} of {} in and {} out, {} weights, {} KV cache, {}",
         counted(serving.batch_size.unwrap_or(0), "request"),
-        format::optional(serving.input_tokens, count),
+        counted(serving.input_tokens.unwrap_or(0), "token"),
         format::optional(serving.output_tokens, count),
         format::optional(serving.precision, |dtype| dtype.to_string()),
         format::optional(serving.kv_dtype, |dtype| dtype.to_string()),

@@ -3,7 +3,7 @@
 use flopcast_sim::serving::wall::{Generation, MemoryWall};
 
 use super::tables;
-use crate::html::{Axis, Page, Plot, Point, Series};
+use crate::html::{Axis, Bars, Page};
 use crate::text::format::{self, counted, duration, number, percent, ratio};
 use crate::text::{Table, Tone, blocks, note, warnings};
 
@@ -14,7 +14,7 @@ pub fn to_text(wall: &MemoryWall) -> String {
 pub fn to_html(wall: &MemoryWall) -> String {
     let mut page = Page::new("The memory wall");
     page.subtitle(describe(wall)).section("Compute outgrows memory").warnings(&wall.warnings);
-    let ridge = by_year(wall, Axis::number("FLOP/byte").log(), |each| each.roofline.ridge_flops_per_byte);
+    let ridge = by_year(wall, Axis::number("FLOP/byte"), |each| each.roofline.ridge_flops_per_byte);
     page.chart("The ridge point: FLOPs that each byte must feed to keep the GPU busy", ridge);
     page.chart(
         "The share of the peak that decoding uses",
@@ -24,14 +24,13 @@ pub fn to_html(wall: &MemoryWall) -> String {
     page.to_html()
 }
 
-fn by_year(wall: &MemoryWall, axis: Axis, value: fn(&Generation) -> f64) -> Plot {
-    let points = |extrapolated| {
-        let those = wall.generations.iter().filter(move |each| each.extrapolated == extrapolated);
-        those.map(|each| Point::new(each.year.into(), value(each)).label(&each.system))
-    };
-    Plot::new(Axis::new("year", |year| format!("{year:.0}")).fitted(), axis)
-        .with(Series::scatter("shipped", points(false)))
-        .with(Series::line("carried forward", points(true)))
+fn by_year(wall: &MemoryWall, axis: Axis, value: fn(&Generation) -> f64) -> Bars {
+    let mut bars = Bars::stacked(axis, ["shipped", "carried forward"]);
+    for each in &wall.generations {
+        let values = if each.extrapolated { [0.0, value(each)] } else { [value(each), 0.0] };
+        bars.row(format!("{}, {}", each.year, each.system), values);
+    }
+    bars
 }
 
 fn table(wall: &MemoryWall) -> Table {

@@ -69,7 +69,7 @@ pub(super) enum Engine {
 const NAMES: [(Engine, &[&str]); 5] = [
     (Engine::Python, &["vllm", "sglang", "tgi", "text-generation-inference", "deepspeed", "lmdeploy"]),
     (Engine::Native, &["tensorrt-llm", "trtllm", "trt-llm", "fastertransformer", "llama.cpp"]),
-    (Engine::Compiled, &["gpt-fast", "jetstream", "maxtext", "jax"]),
+    (Engine::Compiled, &["jetstream", "gpt-fast", "maxtext", "jax"]),
     (Engine::Eager, &["transformers", "huggingface", "pytorch"]),
     (Engine::Ideal, &["ideal"]),
 ];

@@ -3,7 +3,7 @@
 use flopcast_core::{CollectiveOp, Cost, CostModel, Gemm, Kernel, Origin, keyword_enum};
 use flopcast_cost::Costs;
 use flopcast_model::job::PimDesign;
-use flopcast_model::lowering::{Call, Module, Operator, Overlap, Phase, Shard, lower};
+use flopcast_model::lowering::{BlockKind, Call, Module, Operator, Overlap, Phase, Shard, lower};
 use serde::Serialize;
 
 use super::energy::{self, EnergyParts};
@@ -98,7 +98,8 @@ pub(super) struct Timer<'a> {
 }
 
 impl Timer<'_> {
-    pub fn pass(&self, shard: &Shard) -> Pass {
+    /// `shard` may be one chunk of sequences that have `whole_seq` new tokens.
+    pub fn pass(&self, shard: &Shard, whole_seq: u64) -> Pass {
         let mut pass = Pass::default();
         for (stage, (blocks, placement)) in self.plan.stages.iter().zip(&self.placements).enumerate() {
             let first = pass.kernels.len();
@@ -106,7 +107,8 @@ impl Timer<'_> {
             let mut counts = std::collections::BTreeMap::new();
             blocks.iter().for_each(|&(kind, count)| *counts.entry(kind).or_insert(0.0) += count as f64);
             for (kind, count) in counts {
-                for operator in lower(&self.plan.model, shard, kind).operators {
+                for (operator, share) in self.operators(shard, whole_seq, kind) {
+                    let count = count * share;
                     pass.model_flops += count * operator.model_flops;
                     pass.kernels.extend(self.operator(&operator, count, shard, placement));
                 }
@@ -119,6 +121,21 @@ impl Timer<'_> {
             pass.slowest_stage_s = pass.slowest_stage_s.max(stage_s);
         }
         pass
+    }
+
+    /// A block's operators, each with the share of it that the pass runs. A chunk attends to those before
+    /// it too, so the mean chunk has an equal share of the whole sequence's attention.
+    fn operators(&self, shard: &Shard, whole_seq: u64, kind: BlockKind) -> Vec<(Operator, f64)> {
+        let own = lower(&self.plan.model, shard, kind).operators.into_iter().map(|operator| (operator, 1.0));
+        if whole_seq == shard.seq {
+            return own.collect();
+        }
+        let whole = lower(&self.plan.model, &Shard { seq: whole_seq, ..*shard }, kind).operators;
+        let attends = |operator: &Operator| {
+            operator.calls.iter().any(|call| matches!(call.kernel, Kernel::Attention(_)))
+        };
+        let share = shard.seq as f64 / whole_seq as f64;
+        own.zip(whole).map(|(own, whole)| if attends(&whole) { (whole, share) } else { own }).collect()
     }
 
     fn operator(

@@ -46,16 +46,17 @@ impl Timer<'_> {
         let (plan, mut phase) = (self.plan, PhaseCost::default());
         let to_fill_pipeline = requests.div_ceil(plan.pipeline.size);
         let together = (plan.prefill_chunk_tokens / plan.input_tokens).clamp(1, to_fill_pipeline);
-        // The chunks of a long prompt do the same arithmetic as one pass over all of it.
-        let chunks = plan.input_tokens.div_ceil(plan.prefill_chunk_tokens) as f64;
+        let seq = plan.input_tokens.div_ceil(plan.input_tokens.div_ceil(plan.prefill_chunk_tokens));
+        let chunks = plan.input_tokens as f64 / seq as f64;
         let mut drain_s: f64 = 0.0;
         for (batch, passes) in [(together, requests / together), (requests % together, 1)] {
             if batch > 0 {
-                let pass = self.pass(&plan.prefill(batch, plan.input_tokens));
-                phase.host_s += passes as f64 * chunks * self.engine.host_s(batch, &pass);
-                phase.time_s += passes as f64 * pass.slowest_stage_s;
-                drain_s = drain_s.max((pass.path_s - pass.slowest_stage_s) / chunks);
-                phase.add(pass, passes as f64);
+                let (pass, passes) =
+                    (self.pass(&plan.prefill(batch, seq), plan.input_tokens), passes as f64 * chunks);
+                phase.host_s += passes * self.engine.host_s(batch, &pass);
+                phase.time_s += passes * pass.slowest_stage_s;
+                drain_s = drain_s.max(pass.path_s - pass.slowest_stage_s);
+                phase.add(pass, passes);
             }
         }
         phase.time_s += drain_s + phase.host_s;
@@ -74,7 +75,7 @@ impl Timer<'_> {
         let contexts = simulated.map_or_else(|| plan.sampled_contexts(), |(_, context)| vec![context]);
         let weight = 1.0 / contexts.len() as f64;
         for context in contexts {
-            let mut pass = self.pass(&plan.decode(batch, context));
+            let mut pass = self.pass(&plan.decode(batch, context), 1);
             if let Some((step_s, _)) = simulated {
                 adopt_timeline(&mut pass, step_s);
             }

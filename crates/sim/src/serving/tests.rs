@@ -126,6 +126,15 @@ fn a_pipeline_adds_throughput_but_does_not_speed_one_request() {
 }
 
 #[test]
+fn small_chunks_do_the_same_arithmetic_and_read_the_weights_again() {
+    let in_chunks =
+        |tokens: u64| run(&job(llama_70b(), json!({ "prefill_chunk_tokens": tokens }), json!({}), 1)).prefill;
+    let (whole, chunked) = (in_chunks(1000), in_chunks(10));
+    assert_close(chunked.mfu * chunked.time_s, whole.mfu * whole.time_s, 0.01);
+    assert_close(chunked.mbu * chunked.time_s, 100.0 * whole.mbu * whole.time_s, 0.01);
+}
+
+#[test]
 fn each_limit_shows_where_it_should() {
     let large = run(&job(llama_70b(), json!({ "batch_size": 8 }), json!({}), 1));
     assert_eq!((large.prefill.bound, large.decode.bound), (Limit::Compute, Limit::Memory));
