@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use flopcast_model::Plan;
 use flopcast_model::job::{Recompute, Schedule, Sharding};
 use serde::Serialize;
 
-/// The choices that a search makes. It displays as `tp8 pp4x5 interleaved dp32 zero1 mb1`.
+/// The choices that a search makes. It displays as `tp8+sp pp4x5 interleaved dp32 zero1 mb1`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct LayoutSummary {
     pub tp: u64,
@@ -13,6 +14,10 @@ pub struct LayoutSummary {
     pub vpp: u64,
     pub cp: u64,
     pub ep: u64,
+    /// Set where the experts' tensor parallelism differs from `tp`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub etp: Option<u64>,
+    pub sequence_parallel: bool,
     pub dp: u64,
     pub sharding: Sharding,
     /// Set where a sharding group is smaller than the data-parallel group.
@@ -26,11 +31,36 @@ pub struct LayoutSummary {
 }
 
 impl LayoutSummary {
-    pub fn sharding_text(&self) -> String {
-        self.shard_size.map_or_else(|| self.sharding.to_string(), |size| format!("{}/{size}", self.sharding))
+    pub fn of(plan: &Plan) -> Self {
+        let (layout, workload) = (&plan.layout, &plan.workload);
+        let listed_layers = workload.recompute_layer_ids.as_ref().map(|ids| ids.len() as u64);
+        Self {
+            tp: layout.tp,
+            pp: layout.pp,
+            vpp: layout.vpp,
+            cp: layout.cp,
+            ep: layout.ep,
+            etp: (layout.etp != layout.tp).then_some(layout.etp),
+            sequence_parallel: layout.sequence_parallel,
+            dp: layout.dp,
+            sharding: layout.sharding,
+            shard_size: (layout.shard_size != layout.dp * layout.cp).then_some(layout.shard_size),
+            schedule: layout.schedule,
+            micro_batch_size: workload.micro_batch_size,
+            recompute: workload.recompute,
+            recompute_num_layers: listed_layers.or(workload.recompute_num_layers),
+        }
     }
 
-    pub fn recompute_text(&self) -> String {
+    fn sharding_text(&self) -> String {
+        match (self.sharding, self.shard_size) {
+            (Sharding::None, _) => "unsharded".to_owned(),
+            (sharding, Some(size)) => format!("{sharding}/{size}"),
+            (sharding, None) => sharding.to_string(),
+        }
+    }
+
+    fn recompute_text(&self) -> String {
         match self.recompute_num_layers {
             Some(1) => "1 layer".to_owned(),
             Some(layers) => format!("{layers} layers"),
@@ -41,10 +71,16 @@ impl LayoutSummary {
 
 impl fmt::Display for LayoutSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (name, size) in [("tp", self.tp), ("cp", self.cp), ("ep", self.ep)] {
+        if self.tp > 1 {
+            write!(f, "tp{}{} ", self.tp, if self.sequence_parallel { "+sp" } else { "" })?;
+        }
+        for (name, size) in [("cp", self.cp), ("ep", self.ep)] {
             if size > 1 {
                 write!(f, "{name}{size} ")?;
             }
+        }
+        if let Some(etp) = self.etp {
+            write!(f, "etp{etp} ")?;
         }
         match (self.pp, self.vpp) {
             (1, _) => {}

@@ -1,9 +1,13 @@
 //! What more of each resource would buy, and sweeps of one key.
 
-use flopcast_core::{System, keyword_enum};
+use std::sync::Arc;
+
+use flopcast_core::{InputError, System, keyword_enum};
+use flopcast_model::Plan;
 use serde::Serialize;
 
-use super::LayoutSummary;
+use super::{LayoutSummary, Projector, best_layout};
+use crate::training::Projection;
 
 /// Each resource is grown by this share.
 pub const MORE: f64 = 0.2;
@@ -70,5 +74,56 @@ impl Resource {
             Self::Network => system.network.nic_gbps *= factor,
         }
         system
+    }
+}
+
+/// What [`MORE`] of each resource buys.
+pub fn gains(plan: &Plan, projector: Projector) -> Result<Vec<Gain>, InputError> {
+    let base_s = projector.project(plan).step_time_s;
+    let gain = |&resource: &Resource| {
+        let system = resource.grown(&plan.system);
+        let costs = projector.costs.on(&system);
+        let grown = Projector { costs: &costs, ..projector };
+        if resource == Resource::MemoryCapacity {
+            return capacity_gain(plan, base_s, projector, grown);
+        }
+        let step_time_s = grown.project(&Plan { system: Arc::new(system), ..plan.clone() }).step_time_s;
+        Ok(Gain { resource, step_time_s, gain: base_s / step_time_s - 1.0, layout: None })
+    };
+    Resource::ALL.iter().map(gain).collect()
+}
+
+/// Room buys time only through less recomputation or a larger micro-batch. Both capacities are searched, so
+/// that the gain leaves out what the job could have had anyway.
+fn capacity_gain(plan: &Plan, base_s: f64, today: Projector, grown: Projector) -> Result<Gain, InputError> {
+    let mut job = plan.job();
+    let training = job.training.get_or_insert_default();
+    (training.micro_batch_size, training.recompute, training.recompute_num_layers) = (None, None, None);
+    (training.recompute_layer_ids, training.recompute_modules) = (None, None);
+    let (before, after) = (best_layout(&job, today)?, best_layout(&job, grown)?);
+    let speed_up = today.project(&before.plan).step_time_s / grown.project(&after.plan).step_time_s;
+    let layout = LayoutSummary::of(&after.plan);
+    let helps = after.fits && (!before.fits || layout != LayoutSummary::of(&before.plan));
+    let speed_up = if helps { speed_up } else { 1.0 };
+    Ok(Gain {
+        resource: Resource::MemoryCapacity,
+        step_time_s: base_s / speed_up,
+        gain: speed_up - 1.0,
+        layout: helps.then_some(layout),
+    })
+}
+
+impl SweepPoint {
+    pub fn new(value: &str, plan: &Plan, projection: &Projection, base: &Projection) -> Self {
+        Self {
+            value: value.to_owned(),
+            layout: LayoutSummary::of(plan),
+            fits: projection.memory.fits,
+            peak_reserved_gib: projection.memory.peak_reserved_gib,
+            step_time_s: projection.step_time_s,
+            tokens_per_s_per_gpu: projection.tokens_per_s_per_gpu,
+            mfu: projection.mfu,
+            gain: projection.tokens_per_s_per_gpu / base.tokens_per_s_per_gpu - 1.0,
+        }
     }
 }

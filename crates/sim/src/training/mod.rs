@@ -6,6 +6,7 @@
 mod advice;
 mod anchor;
 mod blocks;
+mod bounds;
 mod breakdown;
 mod confidence;
 mod constants;
@@ -25,6 +26,7 @@ mod tests;
 pub use advice::{Remedy, remedies};
 pub use anchor::{Anchor, AnchorFit, Calibration};
 pub use blocks::Blocks;
+pub use bounds::TimeFloor;
 pub use breakdown::{Breakdown, Part};
 pub use constants::{Constant, ConstantEntry, Constants, ConstantsFile, Intervals};
 pub use ledger::KernelUse;

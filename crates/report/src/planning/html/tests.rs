@@ -14,6 +14,8 @@ fn layout(tp: u64, gpus: u64) -> LayoutSummary {
         vpp: 1,
         cp: 1,
         ep: 1,
+        etp: None,
+        sequence_parallel: false,
         dp: gpus / tp,
         sharding: Sharding::Zero1,
         shard_size: None,

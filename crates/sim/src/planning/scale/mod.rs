@@ -2,11 +2,13 @@
 
 mod budget;
 mod convergence;
+mod curve;
 mod goodput;
 mod result;
 
 pub use budget::{Budget, MAX_PRICE_USD};
 pub use convergence::{Convergence, MAX_TOKENS};
+pub use curve::{compare_costs, plans, points};
 pub use goodput::Failures;
 pub use result::{RunTotals, ScalePoint, ScaleResult, Scaling};
 

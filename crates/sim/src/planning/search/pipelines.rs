@@ -20,7 +20,7 @@ pub struct Split {
     pub schedule: Schedule,
     /// Layers in the largest chunk.
     pub most_layers: u64,
-    chunk_layers: Vec<u64>,
+    pub chunk_layers: Vec<u64>,
 }
 
 impl Split {
@@ -94,11 +94,12 @@ pub fn splits(job: &Job, system: &Arc<System>) -> Result<Vec<Split>, InputError>
 
 fn schedules(job: &Job, pp: u64, is_depth_stated: bool) -> Vec<(Schedule, u64)> {
     let parallel = &job.parallel;
-    let offered: &[Schedule] = match job.training.as_ref().and_then(|training| training.framework).unwrap_or_default() {
-        _ if pp == 1 => &[Schedule::OneFOneB],
-        Framework::Megatron | Framework::Torchtitan => Schedule::ALL,
-        _ => &[Schedule::OneFOneB, Schedule::Interleaved, Schedule::Gpipe],
-    };
+    let offered: &[Schedule] =
+        match job.training.as_ref().and_then(|training| training.framework).unwrap_or_default() {
+            _ if pp == 1 => &[Schedule::OneFOneB],
+            Framework::Megatron | Framework::Torchtitan => Schedule::ALL,
+            _ => &[Schedule::OneFOneB, Schedule::Interleaved, Schedule::Gpipe],
+        };
     let mut kinds = parallel.schedule.map_or_else(|| offered.to_vec(), |stated| vec![stated]);
     kinds.sort_by_key(|&schedule| schedule == Schedule::Gpipe);
     let layers = job.model.num_layers;
@@ -108,7 +109,9 @@ fn schedules(job: &Job, pp: u64, is_depth_stated: bool) -> Vec<(Schedule, u64)> 
             (Schedule::Interleaved, Some(vpp)) => vec![vpp],
             (Schedule::Interleaved, None) => {
                 // The embedding and the loss may take the place of a layer each.
-                let divides = |vpp: u64| (layers..=layers + 3).any(|slots| slots.is_multiple_of(pp.saturating_mul(vpp)));
+                let divides = |vpp: u64| {
+                    (layers..=layers + 3).any(|slots| slots.is_multiple_of(pp.saturating_mul(vpp)))
+                };
                 (2..=MAX_CHUNKS).filter(|&vpp| vpp <= MAX_UNEVEN_CHUNKS || divides(vpp)).collect()
             }
             _ if schedule.is_v_shaped() => vec![2],
@@ -133,10 +136,20 @@ fn schedules(job: &Job, pp: u64, is_depth_stated: bool) -> Vec<(Schedule, u64)> 
 }
 
 /// The split that `project` makes of these keys, found on the smallest cluster that holds it.
-fn even_split(job: &Job, system: &Arc<System>, pp: u64, schedule: Schedule, vpp: u64) -> Result<Split, InputError> {
+fn even_split(
+    job: &Job,
+    system: &Arc<System>,
+    pp: u64,
+    schedule: Schedule,
+    vpp: u64,
+) -> Result<Split, InputError> {
     let mut probe = job.clone();
     probe.cluster.gpus = pp;
-    probe.training = Some(Training { micro_batch_size: None, global_batch_size: None, ..probe.training.unwrap_or_default() });
+    probe.training = Some(Training {
+        micro_batch_size: None,
+        global_batch_size: None,
+        ..probe.training.unwrap_or_default()
+    });
     probe.parallel = Parallel {
         pp: Some(pp),
         vpp: Some(vpp),
@@ -146,7 +159,8 @@ fn even_split(job: &Job, system: &Arc<System>, pp: u64, schedule: Schedule, vpp:
         ..Parallel::default()
     };
     let layout = Plan::of_checked_model(&probe, Arc::clone(system))?.layout;
-    let split = Split { pp, vpp: layout.vpp, schedule: layout.schedule, most_layers: 0, chunk_layers: Vec::new() };
+    let split =
+        Split { pp, vpp: layout.vpp, schedule: layout.schedule, most_layers: 0, chunk_layers: Vec::new() };
     Ok(split.with_chunks(layout.chunk_layers))
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flopcast_core::{InputError, System};
+use flopcast_core::{InputError, System, check_count};
 use flopcast_model::job::{Recompute, Schedule, Sharding, Training};
 use flopcast_model::{Job, Plan};
 
@@ -14,6 +14,8 @@ const TP_LIMITS: (u64, u64) = (16, 64);
 const MIN_CONTEXT_TOKENS: u64 = 1024;
 const MAX_MICRO_BATCH_SIZE: u64 = 64;
 const MAX_MICRO_BATCH_TOKENS: u64 = 1 << 17;
+const MAX_BATCH: u64 = 1 << 32;
+const MAX_PROBED_GPUS: u64 = 1 << 20;
 /// Hybrid sharding groups span this many scale-up domains.
 const HYBRID_DOMAINS: [u64; 2] = [1, 8];
 
@@ -81,7 +83,8 @@ impl Space {
             for cp in parallel.cp.map_or_else(|| self.context_sizes(gpus / tp), |cp| vec![cp]) {
                 for micro_batch_size in self.micro_batch_sizes(cp) {
                     for sequence_parallel in self.sequence_choices(tp) {
-                        let shape = |(ep, etp)| Shape { tp, cp, ep, etp, micro_batch_size, sequence_parallel };
+                        let shape =
+                            |(ep, etp)| Shape { tp, cp, ep, etp, micro_batch_size, sequence_parallel };
                         shapes.extend(self.expert_sizes(tp).into_iter().map(shape));
                     }
                 }
@@ -93,9 +96,12 @@ impl Space {
 
     fn tensor_sizes(&self) -> Vec<u64> {
         let (heads, kv_heads) = (self.job.model.num_attention_heads, self.job.model.kv_heads());
-        let most = if self.lenient { heads } else { self.system.node.domain_gpus().clamp(TP_LIMITS.0, TP_LIMITS.1) };
+        let most =
+            if self.lenient { heads } else { self.system.node.domain_gpus().clamp(TP_LIMITS.0, TP_LIMITS.1) };
         divisors(self.job.cluster.gpus, most)
-            .filter(|&tp| heads.is_multiple_of(tp) && (kv_heads.is_multiple_of(tp) || tp.is_multiple_of(kv_heads)))
+            .filter(|&tp| {
+                heads.is_multiple_of(tp) && (kv_heads.is_multiple_of(tp) || tp.is_multiple_of(kv_heads))
+            })
             .collect()
     }
 
@@ -180,8 +186,25 @@ impl Space {
         [first].into_iter().chain([Depth::Selective].into_iter().chain(layers).filter(move |_| is_free))
     }
 
+    /// Why there is no valid layout.
+    pub fn why_empty(&self) -> InputError {
+        let stated = Plan::of_checked_model(&self.job, Arc::clone(&self.system)).err();
+        match stated.filter(|error| error.key.as_deref() != Some("training.global_batch_size")) {
+            Some(error) => error,
+            None => InputError::new(
+                "training.global_batch_size",
+                format!(
+                    "no layout with the stated keys spreads {} sequences over {} GPUs",
+                    self.batch, self.job.cluster.gpus
+                ),
+                "use a batch or a GPU count with more factors in common, or leave out more keys",
+            ),
+        }
+    }
+
     pub fn family(&self, candidate: &Candidate) -> Family {
-        let (Shape { tp, cp, ep, micro_batch_size, .. }, split) = (candidate.shape, &self.splits[candidate.split]);
+        let (Shape { tp, cp, ep, micro_batch_size, .. }, split) =
+            (candidate.shape, &self.splits[candidate.split]);
         ([tp, cp, ep, micro_batch_size, split.pp, split.vpp], split.schedule)
     }
 
@@ -211,4 +234,25 @@ impl Space {
 
 pub fn divisors(number: u64, most: u64) -> impl Iterator<Item = u64> {
     (1..=number.min(most)).filter(move |&divisor| number.is_multiple_of(divisor))
+}
+
+/// The job on the fewest GPUs and with the least batch that its stated sizes allow, and without a pipeline.
+pub fn smallest_cluster(job: &Job) -> Result<Job, InputError> {
+    let mut probe = job.clone();
+    let parallel = &mut probe.parallel;
+    if let Some(size) = parallel.shard_size.take() {
+        check_count("parallel.shard_size", size, job.cluster.gpus.max(1))?;
+    }
+    (parallel.pp, parallel.vpp, parallel.schedule) = (None, None, None);
+    (parallel.stage_layers, parallel.chunk_layers) = (None, None);
+    let size = |size: Option<u64>| size.unwrap_or(1).clamp(1, job.cluster.gpus.max(1));
+    let dense = size(parallel.tp).saturating_mul(size(parallel.cp));
+    let experts = size(parallel.etp.or(parallel.tp)).saturating_mul(size(parallel.ep));
+    let holds_both = |gpus: &u64| gpus.is_multiple_of(dense) && gpus.is_multiple_of(experts);
+    probe.cluster.gpus =
+        divisors(job.cluster.gpus, MAX_PROBED_GPUS).find(holds_both).unwrap_or(job.cluster.gpus);
+    if let Some(batch) = probe.training.as_mut().and_then(|training| training.global_batch_size.take()) {
+        check_count("training.global_batch_size", batch, MAX_BATCH)?;
+    }
+    Ok(probe)
 }
