@@ -6,6 +6,8 @@ pub mod logs;
 pub mod text;
 pub mod timings;
 
+pub use document::read_own;
+
 /// Property tests draw the same cases on every run. `PROPTEST_CASES` makes the run longer.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -10,7 +10,7 @@ use std::path::Path;
 use flopcast_core::InputError;
 use serde_json::{Map, Value};
 
-pub use settings::{Setting, Settings, Source};
+pub use settings::{Settings, Source};
 pub use typed::typed;
 
 use crate::text::Lines;
@@ -71,6 +71,11 @@ impl Document {
             )),
         }
     }
+}
+
+/// Reads one of flopcast's own small files, in TOML, YAML or JSON.
+pub fn read_own<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, InputError> {
+    typed("", &Document::read(path)?.without_repeats()?.value).map_err(|error| error.in_file(path.display()))
 }
 
 type Parsed = Result<(Value, Option<String>), String>;

@@ -182,3 +182,12 @@ impl Settings {
         root
     }
 }
+
+impl IntoIterator for Settings {
+    type Item = (String, Setting);
+    type IntoIter = std::collections::btree_map::IntoIter<String, Setting>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}

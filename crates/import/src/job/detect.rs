@@ -3,30 +3,172 @@
 use std::path::Path;
 
 use flopcast_core::InputError;
+use serde_json::Value;
 
-use super::{Draft, ReadOptions, native};
-use crate::document::{Document, MAX_BYTES, Source};
-use crate::text::Lines;
+use super::shell::Environment;
+use super::{
+    Draft, ReadOptions, deepspeed, export, huggingface, megatron, native, presets, primus, torchtitan,
+};
+use crate::document::{Document, MAX_BYTES, Source, Table};
+use crate::logs::Scanner;
+use crate::text::{Lines, MAX_FILE_BYTES};
+
+/// With no sign of a training log in this many lines, the input is taken for something else.
+const MAX_LINES_WITHOUT_SIGN: u64 = 50_000_000;
 
 pub(super) enum Content {
-    Text(String),
+    /// With its text.
+    Document(Document, String),
+    JsonLines(String),
+    Script(String),
     Log(Box<Draft>),
 }
 
-pub(super) fn open(path: &Path, limit: usize) -> Result<Content, InputError> {
-    Ok(Content::Text(Lines::open(path)?.into_text(limit)?))
+pub(super) fn read(path: &Path, options: &ReadOptions) -> Result<Draft, InputError> {
+    if path.is_dir() && path.join("config.json").exists() {
+        return huggingface::read_path(path);
+    }
+    if !path.exists() && presets::find(&path.to_string_lossy())?.is_some() {
+        return Err(InputError::of_file(
+            path.display(),
+            "is a model preset, not a file",
+            "put --model before it",
+        ));
+    }
+    read_lines(Lines::open(path)?, path, options, &|name| std::env::var(name).ok())
 }
 
-pub(super) fn read(path: &Path, _options: &ReadOptions) -> Result<Draft, InputError> {
-    let name = path.display().to_string();
-    match open(path, MAX_BYTES)? {
-        Content::Log(draft) => Ok(*draft),
-        Content::Text(text) => {
-            let table = Document::parse(&name, &text)?.without_repeats()?.into_table()?;
-            if super::huggingface::recognizes(&table) {
-                return super::huggingface::read(table, path);
+pub(super) fn read_lines(
+    lines: Lines<'_>,
+    path: &Path,
+    options: &ReadOptions,
+    environment: Environment<'_>,
+) -> Result<Draft, InputError> {
+    let file = Source::file(lines.name());
+    let (mut draft, text) = match classify(lines)? {
+        Content::Log(draft) => return Ok(*draft),
+        Content::JsonLines(_) => {
+            return Err(InputError::of_file(
+                &file,
+                "holds several runs",
+                "put one line in a file of its own",
+            ));
+        }
+        Content::Script(text) => (megatron::script::read(&text, &file, environment)?, text),
+        Content::Document(document, text) => {
+            let draft = match document.value.as_object().and_then(kind_of) {
+                Some(Kind::Primus) => primus::read(document.into_table()?, path, options, environment)?,
+                Some(Kind::HuggingFace) => huggingface::read(document.into_table()?, path)?,
+                Some(Kind::Torchtitan) => torchtitan::read_file(document.into_table()?, &file)?,
+                Some(Kind::Deepspeed) => deepspeed::read(document.into_table()?, &file)?,
+                Some(Kind::Hardware) => {
+                    return Err(InputError::of_file(
+                        &file,
+                        "describes hardware, not a job",
+                        "give a system file to --system, and Primus's to `flopcast projection --hardware-config`",
+                    ));
+                }
+                Some(Kind::Own) | None => {
+                    return native::read(
+                        document.without_repeats()?.into_table()?,
+                        &file,
+                        path.parent().unwrap_or(path),
+                    );
+                }
+            };
+            (draft, text)
+        }
+    };
+    export::read_notes(&text, &file, &mut draft)?;
+    Ok(draft)
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Own,
+    Primus,
+    HuggingFace,
+    Torchtitan,
+    Deepspeed,
+    Hardware,
+}
+
+fn kind_of(table: &Table) -> Option<Kind> {
+    let has_any = |keys: &[&str]| keys.iter().any(|key| table.contains_key(*key));
+    let kinds = [
+        (has_any(&["cluster", "parallel", "serving", "measured"]), Kind::Own),
+        (has_any(&["hardware_config", "gpu", "node", "network"]), Kind::Hardware),
+        (huggingface::recognizes(table), Kind::HuggingFace),
+        (primus::recognizes(table), Kind::Primus),
+        (torchtitan::recognizes(table), Kind::Torchtitan),
+        (deepspeed::recognizes(table), Kind::Deepspeed),
+        (has_any(&["model", "training", "job"]), Kind::Own),
+    ];
+    kinds.into_iter().find_map(|(applies, kind)| applies.then_some(kind))
+}
+
+/// Reads the source once, so that it may be a pipe, and holds no more of a log than its start.
+pub(super) fn classify(mut lines: Lines<'_>) -> Result<Content, InputError> {
+    let name = lines.name().to_owned();
+    let (mut text, mut is_complete) = lines.take_text(MAX_BYTES)?;
+    if !is_complete && starts_with_json(&text) {
+        text.push_str(&lines.take_text(MAX_FILE_BYTES)?.0);
+        is_complete = lines.next_line()?.is_none();
+    }
+    if is_complete && is_json_lines(&text) {
+        return Ok(Content::JsonLines(text));
+    }
+    let document = match is_complete.then(|| Document::parse(&name, &text)) {
+        Some(Ok(document)) if is_known(&document.value) => return Ok(Content::Document(document, text)),
+        document => document,
+    };
+    if let Some(draft) =
+        scan(&text, (!is_complete).then_some(lines), &name).map_err(|error| error.in_file(&name))?
+    {
+        return Ok(Content::Log(Box::new(draft)));
+    }
+    match document {
+        Some(_) if megatron::script::recognizes(&text) => Ok(Content::Script(text)),
+        Some(Ok(document)) if !document.value.is_string() => Ok(Content::Document(document, text)),
+        Some(Err(error)) => Err(error),
+        Some(Ok(_)) => Err(InputError::of_file(name, "is no kind of file that flopcast reads", KINDS)),
+        None => Err(InputError::of_file(
+            name,
+            format!("is no training log, and is past the limit of {} MiB for other files", MAX_BYTES >> 20),
+            KINDS,
+        )),
+    }
+}
+
+const KINDS: &str = "give a job file, a Primus, Megatron-LM, torchtitan, DeepSpeed or Hugging Face configuration, or a training log";
+
+fn is_known(value: &Value) -> bool {
+    value.as_object().is_some_and(|table| kind_of(table).is_some())
+        || value.get(0).is_some_and(Value::is_object)
+}
+
+fn scan(start: &str, rest: Option<Lines<'_>>, name: &str) -> Result<Option<Draft>, InputError> {
+    let mut scanner = Scanner::new(&Source::file(name));
+    start.lines().for_each(|line| scanner.feed(line));
+    if let Some(mut lines) = rest {
+        while let Some(line) = lines.next_line()? {
+            scanner.feed(line);
+            if lines.line_number() == MAX_LINES_WITHOUT_SIGN && !scanner.has_found_a_log() {
+                break;
             }
-            native::read(table, &Source::file(name), path.parent().unwrap_or(path))
         }
     }
+    scanner.finish()
+}
+
+fn starts_with_json(text: &str) -> bool {
+    let start: String = text.chars().filter(|c| !c.is_whitespace()).take(3).collect();
+    start.starts_with("{\"") || start == "[{\""
+}
+
+fn is_json_lines(text: &str) -> bool {
+    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    starts_with_json(text)
+        && lines.next().is_some_and(|line| line.ends_with('}'))
+        && lines.next().is_some_and(|line| line.starts_with('{'))
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{detect, model};
 use crate::document::{Settings, Source};
+use crate::logs::LogSummary;
 
 /// What a file says about a job. Any key may be missing still.
 #[derive(Debug, Clone, Default)]
@@ -22,22 +23,23 @@ pub struct Draft {
     pub(crate) warnings: Vec<String>,
     /// What the file measured, when it is a log or a run.
     pub(crate) measured: Option<Measured>,
-    /// How the global batch follows from the data-parallel size, for tools that don't state it.
-    pub(crate) batch_rule: Option<(BatchRule, Source)>,
+    pub(crate) log: Option<LogSummary>,
+    /// One GPU's measured time for a token, where a log gives no step time.
+    pub(crate) token_time_s: Option<f64>,
+    /// Micro-batches of each model replica in a step, which gives the one batch size from the other.
+    pub(crate) micro_batches: Option<(u64, Source)>,
+    /// Whole copies of the sharded state, which gives the size of a sharding group.
+    pub(crate) sharded_copies: Option<(u64, Source)>,
+    /// Fallbacks that are guesses, and so get a warning if they are used: each key, and the reason.
+    pub(crate) assumptions: Vec<(&'static str, String)>,
+    /// Why the file gives no model, where it seems to.
+    pub(crate) lacks: Option<String>,
     /// Whether the file has a `serving` table, even an empty one.
     pub(crate) is_serving: bool,
     /// Further keys that must be given, where a default would be a guess about what the file describes.
     pub(crate) required: Vec<&'static str>,
     /// Whether `cluster.gpus` defaults to the fewest nodes that hold the layout.
     pub(crate) fewest_nodes: bool,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum BatchRule {
-    /// Sequences of each model replica in one step.
-    PerReplica(u64),
-    /// Micro-batches of each model replica in one step.
-    MicroBatches(u64),
 }
 
 /// How to read other tools' files.
@@ -70,9 +72,17 @@ impl Draft {
         self.fallbacks.insert(key, value, Source::named(reason));
     }
 
-    /// Makes `cluster.gpus` default to the fewest nodes that hold the layout.
-    pub fn default_to_fewest_nodes(&mut self) {
-        self.fewest_nodes = true;
+    /// A fallback that the user is told of.
+    pub(crate) fn assume(&mut self, key: &'static str, value: impl Into<Value>, reason: &str) {
+        self.set_fallback(key, value, "assumed");
+        self.assumptions.push((key, reason.to_owned()));
+    }
+
+    /// The system that the file names or implies.
+    pub fn system(&self) -> Option<String> {
+        [&self.settings, &self.fallbacks]
+            .into_iter()
+            .find_map(|keys| keys.get("cluster.system").ok().flatten())
     }
 
     pub fn warn(&mut self, warning: impl Into<String>) {
@@ -88,6 +98,7 @@ impl Draft {
         self.settings.take_prefixed("model.");
         self.settings.extend(model.settings);
         self.warnings.extend(model.warnings);
+        self.lacks = None;
         self.required.retain(|key| !key.starts_with("model."));
         self.required.extend(model.required);
         Ok(())

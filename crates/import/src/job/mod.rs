@@ -3,25 +3,34 @@
 //! Every reader gives a [`Draft`]: dotted keys, each with its source. Flags go on top as [`Overrides`],
 //! and [`Draft::load`] checks the result or asks for what is missing.
 
+mod deepspeed;
 mod detect;
 mod draft;
+mod export;
 mod expression;
+mod gaps;
 mod huggingface;
+pub(crate) mod megatron;
 mod model;
 mod native;
 mod overrides;
 mod presets;
+mod primus;
 mod resolve;
 mod runs;
 mod schema;
+mod shell;
 mod system;
-mod translate;
+pub(crate) mod torchtitan;
+pub(crate) mod translate;
 mod unmodelled;
 
 pub use draft::{Draft, ReadOptions};
+pub use export::{Exported, Target, export};
 pub use model::load_model;
 pub use overrides::Overrides;
 pub use presets::model_presets;
+pub use primus::{apply_primus_hardware, system_of_gpu_arch};
 pub use resolve::{LoadedJob, Reading};
 pub use runs::{load_anchors, load_runs, parse_runs};
 pub use schema::{job_schema, system_schema};

@@ -10,7 +10,7 @@ use super::system::is_system_file;
 use crate::document::{Source, Table, typed};
 use crate::text::excerpt;
 
-pub(super) const TABLES: [&str; 6] = ["model", "training", "serving", "parallel", "cluster", "system"];
+const TABLES: [&str; 6] = ["model", "training", "serving", "parallel", "cluster", "system"];
 /// What `flopcast job --json` prints beside the job, so that its output is a job file too.
 const REMARKS: [&str; 8] =
     ["$schema", "format", "sources", "parameters", "derived", "missing", "warnings", "log"];
@@ -61,8 +61,19 @@ fn into_table(key: &str, value: Value) -> Result<Table, InputError> {
     }
 }
 
-pub(super) fn unknown_table(name: &str) -> InputError {
+/// Refuses a dotted `key` that is in none of a job's tables.
+pub(super) fn check_table_of(key: &str) -> Result<(), InputError> {
+    match key.split_once('.') {
+        Some((table, _)) if TABLES.contains(&table) => Ok(()),
+        parts => Err(unknown_table(parts.map_or(key, |(table, _)| table))),
+    }
+}
+
+fn unknown_table(name: &str) -> InputError {
     let name = excerpt(name);
+    if TABLES.contains(&name.as_str()) && name != "system" {
+        return InputError::new(&name, "is a table", format!("name a key in it, as {name}.KEY"));
+    }
     let advice =
         super::schema::home_of(&name).unwrap_or_else(|| did_you_mean(&name, TABLES[..5].iter().copied()));
     InputError::new(name, "unknown key", advice)

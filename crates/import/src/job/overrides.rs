@@ -5,7 +5,7 @@ use std::path::Path;
 use flopcast_core::InputError;
 use serde_json::Value;
 
-use super::native::{TABLES, unknown_table};
+use super::native::check_table_of;
 use super::{Draft, model};
 use crate::document::{Settings, Source, value_of_argument};
 use crate::text::excerpt;
@@ -40,11 +40,8 @@ impl Overrides {
             "model" | "model.preset" => self.model = Some((text.trim().to_owned(), source)),
             "precision" => self.precision = Some((value, source)),
             _ => {
-                let own_key = key.strip_prefix("run.").unwrap_or(key);
-                let table = own_key.split('.').next().unwrap_or_default();
-                if !TABLES.contains(&table) || table == own_key {
-                    return Err(source.blame(unknown_table(table)));
-                }
+                check_table_of(key.strip_prefix("run.").unwrap_or(key))
+                    .map_err(|error| source.blame(error))?;
                 self.settings.insert(key, value, source);
             }
         }

@@ -8,9 +8,9 @@ use flopcast_model::{Architecture, Job};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::draft::BatchRule;
-use super::{Draft, Overrides, load_system, model, schema, system};
-use crate::document::{Settings, Source, Table, typed};
+use super::{Draft, Overrides, schema};
+use crate::document::{Source, Table, typed};
+use crate::logs::LogSummary;
 
 const SHAPE_KEYS: [&str; 4] =
     ["model.num_layers", "model.hidden_size", "model.num_attention_heads", "model.vocab_size"];
@@ -32,11 +32,15 @@ pub struct LoadedJob {
 impl LoadedJob {
     /// Adds to an `error` about a key of the job the file or flag that set the key.
     pub fn blame(&self, error: InputError) -> InputError {
-        match (error.key.as_ref().and_then(|key| self.provenance.get(key)), &self.file) {
-            (Some(source), _) => source.blame(error),
-            (None, Some(file)) => error.in_file(file),
-            (None, None) => error,
-        }
+        blame(error, &self.provenance, self.file.as_deref())
+    }
+}
+
+fn blame(error: InputError, provenance: &BTreeMap<String, Source>, file: Option<&str>) -> InputError {
+    match (error.key.as_ref().and_then(|key| provenance.get(key)), file) {
+        (Some(source), _) => source.blame(error),
+        (None, Some(file)) => error.in_file(file),
+        (None, None) => error,
     }
 }
 
@@ -50,11 +54,19 @@ pub struct Reading {
     pub model: Option<Architecture>,
     pub provenance: BTreeMap<String, Source>,
     pub measured: Option<Measured>,
+    pub log: Option<LogSummary>,
     pub warnings: Vec<String>,
     /// The keys without which there is no job.
     pub missing: Vec<&'static str>,
     /// The job, or the request for what is missing.
     pub loaded: Result<LoadedJob, InputError>,
+}
+
+impl Reading {
+    /// As [`LoadedJob::blame`].
+    pub fn blame(&self, error: InputError) -> InputError {
+        blame(error, &self.provenance, None)
+    }
 }
 
 impl Draft {
@@ -68,8 +80,14 @@ impl Draft {
         of_run.apply(&mut self)?;
         let as_run = self.measured.is_some().then(|| self.clone());
         of_job.apply(&mut self)?;
-        let run = as_run.map(|as_run| as_run.into_run_beside(&mut self)).transpose()?;
+        let remedy = "if it did not, say so with --set run.TABLE.KEY=VALUE";
+        let run = as_run.clone().map(|as_run| as_run.into_run_beside(&mut self, remedy)).transpose()?;
         let mut reading = self.finish()?;
+        // What was measured belongs to the run, whatever the flags make of the job.
+        reading.measured = match (&run, as_run) {
+            (Some(Ok(run)), _) => Some(run.measured.clone()),
+            (_, as_run) => as_run.map(Self::finish).transpose()?.and_then(|as_run| as_run.measured),
+        };
         if let (Ok(loaded), Some(run)) = (&mut reading.loaded, run) {
             match run {
                 Ok(run) => loaded.measured_run = Some(run),
@@ -79,41 +97,44 @@ impl Draft {
         Ok(reading)
     }
 
-    /// The measured run. What its file leaves out is taken from `target`, which is told so.
+    /// The measured run. What its file leaves out is taken from `target`, which gets a warning with `remedy`.
     pub(super) fn into_run_beside(
         mut self,
         target: &mut Self,
+        remedy: &str,
     ) -> Result<Result<Run, InputError>, InputError> {
-        let borrowed = self.clone().finish()?.missing;
-        let mut named = Vec::new();
-        for key in borrowed {
-            let matches = |name: &str| name == key || (key == "model" && name.starts_with("model."));
-            for (name, setting) in target.settings.iter().filter(|(name, _)| matches(name)) {
+        let mut gaps = self.clone().finish()?.missing;
+        gaps.extend(self.assumptions.iter().map(|(key, _)| *key).filter(|key| !self.settings.has(key)));
+        for key in &gaps {
+            let fills = |name: &str| name == *key || (*key == "model" && name.starts_with("model."));
+            for (name, setting) in target.settings.iter().filter(|(name, _)| fills(name)) {
                 self.set(name, setting.value.clone(), &setting.source);
             }
-            named.extend((key != "model" && target.settings.has(key)).then_some(key));
         }
-        if !named.is_empty() {
+        gaps.retain(|key| !key.starts_with("model") && target.settings.has(key));
+        if !gaps.is_empty() {
+            let (file, keys) = (self.file.as_deref().unwrap_or("the run"), gaps.join(", "));
             target.warn(format!(
-                "{} does not state {}, so the measured run is taken to match this job there; if it did not, add \
-                 --set run.{}=...",
-                self.file.as_deref().unwrap_or("the run"),
-                named.join(", "),
-                named[0],
+                "{file} does not state {keys}, so its run is taken to match this job there; {remedy}"
             ));
         }
         Ok(self.into_run())
     }
 
     pub(super) fn into_run(self) -> Result<Run, InputError> {
-        let (id, measured) =
-            (self.file.clone().unwrap_or_default(), self.measured.clone().unwrap_or_default());
-        Ok(Run { id, family: String::new(), job: self.finish()?.loaded?.job, measured, peer: None })
+        let Reading { loaded, measured, .. } = self.finish()?;
+        let LoadedJob { job, file, .. } = loaded?;
+        Ok(Run {
+            id: file.unwrap_or_default(),
+            family: String::new(),
+            job,
+            measured: measured.unwrap_or_default(),
+            peer: None,
+        })
     }
 
     fn finish(mut self) -> Result<Reading, InputError> {
         let system = self.fill_gaps()?;
-        self.settings.take_prefixed("system.");
         let missing = self.missing();
         let mut tables = self.settings.to_table();
         if self.is_serving {
@@ -128,7 +149,7 @@ impl Draft {
             self.settings.iter().map(|(key, setting)| (key.to_owned(), setting.source.clone())).collect();
         let loaded = match system.filter(|_| missing.is_empty()) {
             Some(system) => Ok(LoadedJob {
-                job: typed("", &tables.clone().into())?,
+                job: typed("", &tables.clone().into_iter().filter(|(name, _)| name != "system").collect())?,
                 system,
                 file: self.file.clone(),
                 warnings: self.warnings.clone(),
@@ -137,61 +158,8 @@ impl Draft {
             }),
             None => Err(self.ask_for(&missing)),
         };
-        let Self { format, measured, warnings, .. } = self;
-        Ok(Reading { format, tables, model, provenance, measured, warnings, missing, loaded })
-    }
-
-    /// Sets the keys that follow from others, and loads the system.
-    fn fill_gaps(&mut self) -> Result<Option<System>, InputError> {
-        self.settings.fill_from(self.fallbacks.clone());
-        model::expand_patterns(&mut self.settings)?;
-        let changes = self.settings.clone().take_prefixed("system.");
-        let mut system = None;
-        if let Some(name) = self.settings.get::<String>("cluster.system")? {
-            let loaded = load_system(&name).map_err(|error| self.blame_system(error))?;
-            if !system::is_system_file(&name, "".as_ref()) {
-                let source = self.settings.remove("cluster.system").map(|setting| setting.source);
-                self.settings.insert("cluster.system", loaded.name.as_str(), source.unwrap_or_default());
-            }
-            system =
-                Some(system::with_changes(loaded, &changes).map_err(|error| self.settings.blame(error))?);
-        }
-        if self.fewest_nodes && !self.settings.has("cluster.gpus") {
-            let node = self
-                .settings
-                .get("cluster.gpus_per_node")?
-                .or(system.as_ref().map(|system| system.node.gpus));
-            let gpus = fewest_gpus(&self.settings, node.unwrap_or(8))?;
-            self.set("cluster.gpus", gpus, &Source::named("the fewest nodes that hold the layout"));
-        }
-        if let Some((batch, source)) = self.global_batch_by_rule()? {
-            self.set("training.global_batch_size", batch, &source);
-        }
-        Ok(system)
-    }
-
-    fn blame_system(&self, mut error: InputError) -> InputError {
-        if error.file.is_none() {
-            error.key = Some("cluster.system".to_owned());
-            error = self.settings.blame(error);
-        }
-        error
-    }
-
-    fn global_batch_by_rule(&self) -> Result<Option<(u64, Source)>, InputError> {
-        let Some((rule, source)) = &self.batch_rule else { return Ok(None) };
-        let per_replica = match *rule {
-            BatchRule::PerReplica(sequences) => Some(sequences),
-            BatchRule::MicroBatches(count) => {
-                self.settings.get::<u64>("training.micro_batch_size")?.map(|size| size.saturating_mul(count))
-            }
-        };
-        let gpus = self.settings.get::<u64>("cluster.gpus")?;
-        let replica = product(&self.settings, &["parallel.tp", "parallel.pp", "parallel.cp"])?;
-        let batch = gpus.zip(per_replica).map(|(gpus, each)| (gpus / replica).max(1).saturating_mul(each));
-        Ok(batch
-            .filter(|_| !self.settings.has("training.global_batch_size"))
-            .map(|batch| (batch, source.clone())))
+        let Self { format, measured, log, warnings, .. } = self;
+        Ok(Reading { format, tables, model, provenance, measured, log, warnings, missing, loaded })
     }
 
     fn missing(&self) -> Vec<&'static str> {
@@ -201,9 +169,6 @@ impl Draft {
             vec!["model"]
         };
         keys.extend(["cluster.system", "cluster.gpus"]);
-        if self.measured.as_ref().is_some_and(|_| !self.is_serving) {
-            keys.push("training.seq_length");
-        }
         keys.extend(&self.required);
         let mut missing = Vec::new();
         for key in keys {
@@ -217,6 +182,8 @@ impl Draft {
     fn ask_for(&self, missing: &[&str]) -> InputError {
         let flags: Vec<String> = missing.iter().map(|key| flag_for(key)).collect();
         let problem = if missing.len() == 1 { "is missing" } else { "are missing" };
+        let reason = self.lacks.as_ref().filter(|_| missing.contains(&"model"));
+        let problem = reason.map_or(problem.to_owned(), |reason| format!("{problem}, as {reason}"));
         let error = InputError::new(missing.join(", "), problem, format!("add {}", flags.join(" ")));
         InputError { file: self.file.clone(), ..error }
     }
@@ -258,23 +225,4 @@ fn flag_for(key: &str) -> String {
         }
         _ => format!("--set {key}=N"),
     }
-}
-
-fn product(settings: &Settings, keys: &[&str]) -> Result<u64, InputError> {
-    keys.iter().try_fold(1u64, |all, key| Ok(all.saturating_mul(settings.get(key)?.unwrap_or(1).max(1))))
-}
-
-fn fewest_gpus(settings: &Settings, node: u64) -> Result<u64, InputError> {
-    let dense = product(settings, &["parallel.tp", "parallel.cp", "parallel.pp"])?;
-    let expert_tp = settings.first_of(&["parallel.etp", "parallel.tp"]);
-    let experts = product(settings, &["parallel.ep", expert_tp, "parallel.pp"])?;
-    Ok([dense, experts, node.max(1)].into_iter().fold(1, least_common_multiple))
-}
-
-fn least_common_multiple(a: u64, b: u64) -> u64 {
-    let (mut divisor, mut rest) = (a, b);
-    while rest != 0 {
-        (divisor, rest) = (rest, divisor % rest);
-    }
-    (a / divisor).saturating_mul(b)
 }

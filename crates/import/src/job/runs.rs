@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::detect::{self, Content};
 use super::{Draft, native};
 use crate::document::{Document, Source, typed};
-use crate::text::MAX_FILE_BYTES;
+use crate::text::Lines;
 
 /// The runs in a file. A log must state its whole job, the system too.
 pub fn load_runs(path: &Path) -> Result<Vec<Run>, InputError> {
@@ -27,14 +27,15 @@ pub fn load_anchors(path: &Path, job: &Job) -> Result<(Vec<Run>, Vec<String>), I
         target
             .warnings
             .extend(draft.warnings.drain(..).map(|warning| format!("{}: {warning}", path.display())));
-        draft.into_run_beside(&mut target)?
+        draft
+            .into_run_beside(&mut target, "if it did not, write a run file with `flopcast job LOG --json`")?
     })?;
     Ok((runs, target.warnings))
 }
 
 /// The runs in `text`: JSON lines, or one run or a list of them. Errors call it `name`.
 pub fn parse_runs(name: &str, text: &str) -> Result<Vec<Run>, InputError> {
-    parse(name, text, Path::new(""), &mut Draft::into_run)
+    read(Lines::new(name, text.as_bytes())?, Path::new(""), &mut Draft::into_run)
 }
 
 type Finish<'a> = dyn FnMut(Draft) -> Result<Run, InputError> + 'a;
@@ -43,20 +44,19 @@ fn load(
     path: &Path,
     mut finish: impl FnMut(Draft) -> Result<Run, InputError>,
 ) -> Result<Vec<Run>, InputError> {
-    let name = path.display().to_string();
-    match detect::open(path, MAX_FILE_BYTES)? {
-        Content::Text(text) => parse(&name, &text, path.parent().unwrap_or(path), &mut finish),
-        Content::Log(draft) if draft.measured.is_none() => {
-            let fix = "give a log with at least one iteration, memory or out-of-memory line";
-            Err(InputError::of_file(name, "holds no step time and no memory figure", fix))
-        }
-        Content::Log(draft) => Ok(vec![finish(Draft { file: Some(name), ..*draft })?]),
-    }
+    read(Lines::open(path)?, path.parent().unwrap_or(path), &mut finish)
 }
 
-fn parse(name: &str, text: &str, folder: &Path, finish: &mut Finish<'_>) -> Result<Vec<Run>, InputError> {
+fn read(lines: Lines<'_>, folder: &Path, finish: &mut Finish<'_>) -> Result<Vec<Run>, InputError> {
+    let name = &lines.name().to_owned();
+    let content = match detect::classify(lines)? {
+        Content::Log(draft) if draft.measured.is_some() => {
+            return Ok(vec![finish(Draft { file: Some(name.clone()), ..*draft })?]);
+        }
+        content => content,
+    };
     let mut runs = Vec::new();
-    for (place, value) in records(name, text)? {
+    for (place, value) in records(name, content)? {
         runs.push(run(&place, value, folder, finish).map_err(|error| error.in_file(&place))?);
     }
     if runs.is_empty() {
@@ -69,24 +69,26 @@ fn parse(name: &str, text: &str, folder: &Path, finish: &mut Finish<'_>) -> Resu
     Ok(runs)
 }
 
-pub(super) fn is_json_lines(text: &str) -> bool {
-    let is_record = |line: &str| line.starts_with('{') && line.ends_with('}');
-    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    lines.next().is_some_and(is_record) && lines.next().is_some_and(|line| line.starts_with('{'))
-}
-
-fn records(name: &str, text: &str) -> Result<Vec<(String, Value)>, InputError> {
-    let parse =
-        |place: String, text: &str| Ok((Document::parse(&place, text)?.without_repeats()?.value, place));
-    if is_json_lines(text) {
-        let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
-        let records = lines.map(|(line, number)| parse(format!("{name}, line {number}"), line));
-        return records.map(|record| record.map(|(value, place)| (place, value))).collect();
+/// Each record with the place to name in its errors.
+fn records(name: &str, content: Content) -> Result<Vec<(String, Value)>, InputError> {
+    let value_of = |document: Document| Ok(document.without_repeats()?.value);
+    match content {
+        Content::JsonLines(text) => {
+            let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+            let places = lines.map(|(line, number)| (format!("{name}, line {number}"), line));
+            places
+                .map(|(place, line)| Ok((place.clone(), value_of(Document::parse(&place, line)?)?)))
+                .collect()
+        }
+        Content::Document(document, _) => Ok(match value_of(document)? {
+            Value::Array(runs) => (1..).map(|number| format!("{name}, run {number}")).zip(runs).collect(),
+            run => vec![(name.to_owned(), run)],
+        }),
+        Content::Log(_) | Content::Script(_) => {
+            let fix = "give a log with at least one iteration, memory or out-of-memory line";
+            Err(InputError::of_file(name, "holds no step time and no memory figure", fix))
+        }
     }
-    Ok(match parse(name.to_owned(), text)? {
-        (Value::Array(runs), _) => (1..).map(|number| format!("{name}, run {number}")).zip(runs).collect(),
-        (run, place) => vec![(place, run)],
-    })
 }
 
 fn run(place: &str, value: Value, folder: &Path, finish: &mut Finish<'_>) -> Result<Run, InputError> {

@@ -65,6 +65,30 @@ impl Translator<'_> {
         self.from.get(key)?.map(check).transpose()
     }
 
+    /// Sets the sharding of a ZeRO stage.
+    pub fn set_zero_stage(&mut self, stage: u64, cause: &str) -> Result<(), InputError> {
+        let Some(sharding) =
+            usize::try_from(stage).ok().and_then(|stage| ["none", "zero1", "zero2", "fsdp"].get(stage))
+        else {
+            return Err(self.from.fault(
+                cause,
+                format!("there is no ZeRO stage {stage}"),
+                "use 0, 1, 2 or 3",
+            ));
+        };
+        self.set("parallel.sharding", *sharding, cause);
+        Ok(())
+    }
+
+    /// Warns if the tool's `key` names an optimizer with other state than Adam's.
+    pub fn warn_unless_adam(&mut self, key: &str) -> Result<(), InputError> {
+        let name = self.from.word(key)?;
+        if !name.is_empty() && !name.ends_with("adam") && !name.ends_with("adamw") {
+            self.draft.not_modelled(&format!("{key} = {name}"), "Adam's state and update stand in for it");
+        }
+        Ok(())
+    }
+
     /// States which layers have experts, in the shortest form.
     pub fn set_expert_layers(&mut self, has_experts: &[bool], cause: &str) {
         let dense = has_experts.iter().take_while(|&&flag| !flag).count();

@@ -12,6 +12,7 @@ pub enum Refused {
     Mamba,
     LinearAttention,
     SparseAttention,
+    Convolution,
     Diffusion,
     Encoder,
 }
@@ -22,6 +23,7 @@ pub fn refuse(kind: Refused, key: &str, evidence: &str) -> InputError {
         Refused::Mamba => "has Mamba (state-space) layers",
         Refused::LinearAttention => "has linear attention layers",
         Refused::SparseAttention => "has learned sparse attention",
+        Refused::Convolution => "has convolution layers",
         Refused::Diffusion => "is a diffusion model",
         Refused::Encoder => "has an encoder",
     };

@@ -1,12 +1,40 @@
 //! Reading and converting jobs.
 
+mod job;
+mod understood;
+
+use flopcast_import::job::{job_schema, system_schema};
+
 use crate::cli::{Failure, Output};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Show a job as flopcast understands it, or write it as another tool's settings
+    Job(Box<job::Args>),
+    /// Print the JSON Schema of job files or system files
+    Schema {
+        /// The kind of file
+        kind: SchemaKind,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum SchemaKind {
+    Job,
+    System,
+}
 
 impl Command {
-    pub fn run(self, _output: Output) -> Result<(), Failure> {
-        match self {}
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        match self {
+            Self::Job(args) => args.run(output),
+            Self::Schema { kind } => {
+                let schema = match kind {
+                    SchemaKind::Job => job_schema(),
+                    SchemaKind::System => system_schema(),
+                };
+                output.print(&schema, || format!("{schema:#}"))
+            }
+        }
     }
 }

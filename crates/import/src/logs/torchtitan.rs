@@ -1,0 +1,253 @@
+//! The lines of torchtitan, turned into the keys of its configuration.
+
+use flopcast_core::InputError;
+use flopcast_model::job::MemoryRank;
+use serde_json::Value;
+
+use super::Reader;
+use super::fields::{count_after, leading_number, number_after};
+use super::observed::{Observed, raise};
+use crate::document::{Settings, Source};
+use crate::job::translate::Translator;
+use crate::job::{Draft, torchtitan};
+
+const MAX_MODEL_FIELDS: usize = 200;
+
+pub const LINES: &[(&str, Reader)] = &[
+    (" tps:", step),
+    (" wps:", step),
+    ("device mesh with", mesh),
+    ("Building ", model),
+    ("with local batch size", batches),
+    (" tokens per train step", token_batches),
+    ("Using pipeline schedule ", schedule),
+    ("is building stage_idx", stage),
+    (" capacity: ", device),
+    (" activation checkpointing to the model", recompute),
+    ("Compiling each TransformerBlock", |log, _, _| log.set("compile.enable", true)),
+    ("Float8 training active", float8),
+    ("Swapped to Float8Linear", float8),
+    ("Swapped to MXLinear", |log, _, _| log.set("model.converters", "mx")),
+    ("Async Tensor Parallelism", async_tp),
+    ("Async TP is enabled", async_tp),
+    ("Applied CPU Offloading", |log, _, _| log.set("training.enable_cpu_offload", true)),
+];
+
+/// The names of mesh dimensions, and the degree that each is a factor of.
+const DIMENSIONS: [(&str, &str); 10] = [
+    ("pp", "pipeline_parallel_degree"),
+    ("dp", "data_parallel_shard_degree"),
+    ("dp_shard", "data_parallel_shard_degree"),
+    ("dp_shard_mod_ep", "data_parallel_shard_degree"),
+    ("dp_shard_in_ep", "data_parallel_shard_degree"),
+    ("dp_replicate", "data_parallel_replicate_degree"),
+    ("cp", "context_parallel_degree"),
+    ("tp", "tensor_parallel_degree"),
+    ("ep", "expert_parallel_degree"),
+    ("etp", "expert_tensor_parallel_degree"),
+];
+
+#[derive(Debug, Default)]
+pub struct Facts {
+    has_steps: bool,
+    has_mesh: bool,
+    model_fields: Settings,
+    system: Option<String>,
+    micro_batches: Option<u64>,
+    accumulation_steps: Option<u64>,
+    /// The lowest and the highest pipeline rank that logs.
+    pipeline_ranks: Option<(u64, u64)>,
+}
+
+impl Facts {
+    pub fn is_present(&self) -> bool {
+        self.has_steps || self.has_mesh
+    }
+}
+
+/// The rate is tokens a second on each GPU, so the time kept is that of one token.
+fn step(log: &mut Observed, before: &str, after: &str) {
+    let Some((number, rate)) = count_after(before, "step:").zip(leading_number(after)) else { return };
+    if before.contains("validate") {
+        return;
+    }
+    log.titan.has_steps = true;
+    log.note_date(before);
+    log.run.steps.push(Some(number), 1.0 / rate, false);
+    raise(&mut log.run.reserved_gib, number_after(before, "memory:"));
+}
+
+/// Either `['pp', 'dp_shard'], [4, 2]` or `parallelism: pp=4, dp_shard=2`.
+fn mesh(log: &mut Observed, before: &str, after: &str) {
+    if !before.contains("Building") {
+        return;
+    }
+    let words = after
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .filter(|word| !["", "parallelism"].contains(word));
+    let (sizes, names): (Vec<&str>, Vec<&str>) = words.partition(|word| word.parse::<u64>().is_ok());
+    let size_of = |is_wanted: &dyn Fn(&str) -> bool| {
+        let sizes = names.iter().zip(&sizes).filter(|(name, _)| is_wanted(name));
+        sizes.filter_map(|(_, size)| size.parse().ok()).fold(1, u64::saturating_mul)
+    };
+    let borrows_for_experts = names.contains(&"dp_shard_in_ep");
+    for (name, key) in DIMENSIONS {
+        let degree = match name {
+            "ep" if borrows_for_experts => size_of(&|name| ["dp_shard_in_ep", "cp"].contains(&name)),
+            "etp" if borrows_for_experts => size_of(&|name| name == "tp"),
+            _ => size_of(&|name| DIMENSIONS.contains(&(name, key))),
+        };
+        log.set(&format!("parallelism.{key}"), degree);
+    }
+    log.titan.has_mesh = true;
+    log.note_date(before);
+}
+
+/// `llama3 8B with TransformerModelArgs(dim=4096, ...)`
+fn model(log: &mut Observed, _: &str, after: &str) {
+    let mut words = after.splitn(4, ' ');
+    let (Some(name), Some(flavor), None | Some("with")) = (words.next(), words.next(), words.next()) else {
+        return;
+    };
+    let fields = words.next().unwrap_or_default();
+    if !log.titan.has_mesh && !fields.contains("dim=") {
+        return;
+    }
+    if log.settings.has("model.name") && !fields.contains("dim=") {
+        return;
+    }
+    log.set("model.name", name);
+    log.set("model.flavor", flavor);
+    log.titan.model_fields = Settings::default();
+    for (key, value) in
+        fields.split([',', '(', ')']).filter_map(|field| field.trim().split_once('=')).take(MAX_MODEL_FIELDS)
+    {
+        let value = if value == "None" { Value::Null } else { value.into() };
+        log.titan.model_fields.insert(key, value, log.file.at(key));
+    }
+}
+
+fn set_counts(log: &mut Observed, counts: &[(&str, Option<u64>)]) {
+    counts.iter().filter(|(_, count)| count.is_some()).for_each(|(key, count)| log.set(key, *count));
+}
+
+fn batches(log: &mut Observed, _: &str, after: &str) {
+    set_counts(
+        log,
+        &[
+            ("training.local_batch_size", count_after(after, " ")),
+            ("training.global_batch_size", count_after(after, "global batch size")),
+            ("training.seq_len", count_after(after, "sequence length")),
+        ],
+    );
+}
+
+/// From 2026 the batch is stated in tokens.
+fn token_batches(log: &mut Observed, before: &str, after: &str) {
+    let (tokens, length) = (count_after(before, "per DP rank,"), count_after(after, "context length"));
+    let sequences = tokens.zip(length).and_then(|(tokens, length)| tokens.checked_div(length));
+    set_counts(log, &[("training.seq_len", length), ("training.global_batch_size", sequences)]);
+    log.titan.accumulation_steps = count_after(after, "accumulation steps");
+}
+
+/// `Interleaved1F1B with 8 microbatches and 8 stages.`
+fn schedule(log: &mut Observed, _: &str, after: &str) {
+    log.set("parallelism.pipeline_parallel_schedule", after.split([' ', '.']).next().unwrap_or_default());
+    log.titan.micro_batches = count_after(after, " with ");
+    set_counts(log, &[("stages", count_after(after, " and "))]);
+}
+
+fn stage(log: &mut Observed, before: &str, _: &str) {
+    if let Some(rank) = count_after(before, "PP rank") {
+        let (lowest, highest) = log.titan.pipeline_ranks.unwrap_or((rank, rank));
+        log.titan.pipeline_ranks = Some((lowest.min(rank), highest.max(rank)));
+    }
+}
+
+/// `NVIDIA H100 with 95.00GiB memory`
+fn device(log: &mut Observed, _: &str, after: &str) {
+    let Some((name, gib)) = after
+        .split_once(" with ")
+        .and_then(|(name, memory)| Some((name.to_lowercase(), leading_number(memory)?)))
+    else {
+        return;
+    };
+    let by_memory = [("h100", 90.0, "h100-96gb"), ("a100", 60.0, "a100-80gb"), ("a100", 0.0, "a100-40gb")];
+    let sized = by_memory
+        .iter()
+        .find(|(mark, least, _)| name.contains(mark) && gib >= *least)
+        .map(|(.., system)| *system);
+    let mut words = sized.into_iter().chain(name.split([' ', '-', '/']));
+    log.titan.system =
+        words.find_map(|word| flopcast_cost::systems::preset(word).ok()).map(|system| system.name);
+}
+
+fn recompute(log: &mut Observed, before: &str, _: &str) {
+    log.set("activation_checkpoint.mode", before.rsplit(' ').next().unwrap_or_default());
+}
+
+fn float8(log: &mut Observed, _: &str, _: &str) {
+    log.set("model.converters", "float8");
+}
+
+fn async_tp(log: &mut Observed, _: &str, _: &str) {
+    log.set("parallelism.enable_async_tensor_parallel", true);
+}
+
+pub fn finish(log: &Observed) -> Result<Draft, InputError> {
+    let (facts, config) = (&log.titan, configuration(log)?);
+    let mut draft = Draft::of_format("torchtitan log");
+    if let Some(name) = config.get::<String>("model.name")? {
+        torchtitan::read_model(&config, &mut draft)?;
+        let mut to = Translator { from: &facts.model_fields, draft: &mut draft, default: log.file.clone() };
+        torchtitan::flavors::read_arguments(&mut to, &name)?;
+    }
+    torchtitan::read(&config, &mut draft)?;
+    // A default would be a guess at what ran.
+    for (key, needs) in [
+        ("training.seq_length", "training.seq_len"),
+        ("training.micro_batch_size", "training.local_batch_size"),
+    ] {
+        if !config.has(needs) {
+            draft.settings.remove(key);
+        }
+    }
+    if let Some(system) = &facts.system {
+        draft.set("cluster.system", system.as_str(), &log.file.at("the device's name"));
+    }
+    let last = draft.settings.get::<u64>("parallel.pp")?.unwrap_or(1) - 1;
+    let rank = match facts.pipeline_ranks {
+        Some((0, 0)) => MemoryRank::First,
+        Some((lowest, _)) if lowest == last => MemoryRank::Last,
+        _ => MemoryRank::Max,
+    };
+    log.finish(&mut draft, rank);
+    // The lines time one token, and flags may yet have to say how many a step has.
+    draft.token_time_s = draft.measured.as_mut().and_then(|measured| measured.step_time_s.take());
+    Ok(draft)
+}
+
+fn configuration(log: &Observed) -> Result<Settings, InputError> {
+    let mut config = Settings::default();
+    config.insert("activation_checkpoint.mode", "none", log.file.at("no line on checkpointing"));
+    config.insert("activation_checkpoint.selective_ac_option", "op", Source::default());
+    config.extend(log.settings.clone());
+    let degree = |name: &str| {
+        Ok::<u64, InputError>(config.get(&format!("parallelism.data_parallel_{name}_degree"))?.unwrap_or(1))
+    };
+    let replicas = degree("shard")?.saturating_mul(degree("replicate")?);
+    let rounds = log.titan.accumulation_steps.map(|steps| steps.saturating_mul(replicas));
+    let derived = config
+        .get::<u64>("training.global_batch_size")?
+        .zip(rounds)
+        .and_then(|(batch, rounds)| batch.checked_div(rounds));
+    if let Some(local) = config.get("training.local_batch_size")?.or(derived) {
+        config.insert("training.local_batch_size", local, log.file.at("local batch size"));
+        config.insert(
+            "parallelism.pipeline_parallel_microbatches",
+            log.titan.micro_batches,
+            log.file.at("microbatches"),
+        );
+    }
+    Ok(config)
+}
