@@ -54,17 +54,18 @@ impl Listing {
 
     pub fn to_text(&self) -> String {
         let figures = ["files", "runs", "measurements", "failures"];
-        let mut table = Table::new().text(["label"]).figures(figures).text(["newest (UTC)", ""]);
+        let mut table = Table::new().text(["label"]).figures(figures).text(["newest (UTC)"]);
         for files in self.profiles.chunk_by(|a, b| a.label == b.label) {
             let total = |count: fn(&Listed) -> usize| format::count(files.iter().map(count).sum::<usize>());
+            let state = if files.iter().any(|file| file.unfinished) { ", unfinished" } else { "" };
             table.row([
                 files[0].label.clone(),
                 total(|_| 1),
                 total(|file| file.runs),
                 total(|file| file.measurements),
                 total(|file| file.failures),
-                format::optional(files.iter().filter_map(|file| file.time.as_deref()).max(), super::minute),
-                if files.iter().any(|file| file.unfinished) { "unfinished" } else { "" }.to_owned(),
+                format::optional(files.iter().filter_map(|file| file.time.as_deref()).max(), super::minute)
+                    + state,
             ]);
         }
         let empty = || {

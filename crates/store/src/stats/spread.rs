@@ -76,13 +76,18 @@ fn without_one_sided_moves(log_ratios: &[f64], threshold: f64) -> Vec<f64> {
     sorted[excess(faster, slower)..sorted.len() - excess(slower, faster)].to_vec()
 }
 
-/// From the median move; or from the quietest quarter, where that shows that most moves are real.
+/// From the median move, leaving out the large ones where the quietest quarter shows that most are real.
 fn rough_deviation(moves: &[f64]) -> f64 {
     const NORMAL_FIVE_EIGHTHS: f64 = 0.318_639;
     let mut sizes: Vec<f64> = moves.iter().map(|step| step.abs()).collect();
     let by_median = median(&sizes) / NORMAL_QUARTILE;
     let by_quarter = *sizes.select_nth_unstable_by(moves.len() / 4, f64::total_cmp).1 / NORMAL_FIVE_EIGHTHS;
-    by_median.min(5.0 * by_quarter).max(LEAST_DEVIATION)
+    // Chance alone seldom sets the two this far apart.
+    let ceiling = 5.0 * by_quarter.max(LEAST_DEVIATION);
+    if by_median > ceiling {
+        sizes.retain(|&size| size <= ceiling);
+    }
+    (median(&sizes) / NORMAL_QUARTILE).max(LEAST_DEVIATION)
 }
 
 /// The root mean square within three deviations, which varies less from suite to suite than a median.

@@ -11,6 +11,8 @@ use crate::text::{Table, Tone, format};
 /// Rows of the less urgent lists, unless all are asked for.
 const SHORT_LIST: usize = 10;
 const REPRODUCED: usize = 5;
+const NOISY: &str =
+    "In a suite this large and this noisy, chance alone gives such changes, or could hide one.";
 
 impl ComparisonReport<'_> {
     /// With `all`, no list is cut short and the unchanged kernels are listed too.
@@ -23,7 +25,10 @@ impl ComparisonReport<'_> {
             self.failures(),
             self.changes("Slower", &self.regressions, usize::MAX),
             self.changes("Faster", &self.improvements, limit(2 * SHORT_LIST)),
-            self.changes("Too noisy to tell", &self.noisy, limit(SHORT_LIST)),
+            Section {
+                paragraphs: Vec::from_iter((!self.noisy.is_empty()).then(|| NOISY.to_owned())),
+                ..self.changes("Too noisy to tell", &self.noisy, limit(SHORT_LIST))
+            },
             self.changes("Unchanged", &self.unchanged, limit(0)),
             unmatched("Missing from the new profile", &self.missing, limit(SHORT_LIST)),
             unmatched("Added in the new profile", &self.added, limit(SHORT_LIST)),
