@@ -11,7 +11,7 @@ KERNEL add(In a, In b, Out sum, u64 rows, u64 cols) {
     });
 }
 
-DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
+DEVICE float sigmoid(float x) { return reciprocal(1.0f + __expf(-x)); }
 
 KERNEL swiglu_fwd(In gates, In ups, Out y, u64 rows, u64 cols) {
     for_packs(rows, cols, [&](u64 i) {
@@ -87,7 +87,7 @@ KERNEL adam(const Pack<f32>* __restrict__ gradients, Pack<f32>* __restrict__ wei
         for_elements([&](int j) {
             float m = beta1 * mean[j] + (1.0f - beta1) * gradient[j];
             float v = beta2 * variance[j] + (1.0f - beta2) * gradient[j] * gradient[j];
-            weight.at[j] -= rate * (m / (sqrtf(v) + epsilon) + decay * weight[j]);
+            weight.at[j] -= rate * (m * reciprocal(sqrtf(v) + epsilon) + decay * weight[j]);
             assign(mean.at[j], m);
             assign(variance.at[j], v);
         });

@@ -63,11 +63,13 @@ template <bool CENTERED> DEVICE void norm_backward(In xs, In weights, In dys, Ou
     });
     for_rows(rows, cols, [&](u64 row, u64 packs) {
         Row x(xs, row, packs), dy(dys, row, packs);
+        // With a bias's gradient too there are no registers left for dy, so the cache keeps it.
+        auto gradient_at = [&](int slot, u64 i) { return dy.at(CENTERED ? KEPT : slot, i); };
         Moments moments = moments_of<CENTERED>(x, packs, cols);
         auto normalised = [&](float value) { return (value - moments.mean) * moments.inverse_deviation; };
         float shift = 0.0f, stretch = 0.0f;
         for_slots(packs, [&](int slot, u64 i) {
-            Pack<T> pack = x.at(slot, i), gradient = dy.at(slot, i), weight = weights[i];
+            Pack<T> pack = x.at(slot, i), gradient = gradient_at(slot, i), weight = weights[i];
             for_elements([&](int j) {
                 shift += gradient[j] * weight[j];
                 stretch += gradient[j] * weight[j] * normalised(pack[j]);
@@ -78,7 +80,7 @@ template <bool CENTERED> DEVICE void norm_backward(In xs, In weights, In dys, Ou
         shift = CENTERED ? team_sum(shift) / (float)cols : 0.0f;
         stretch = team_sum(stretch) / (float)cols;
         for_slots(packs, [&](int slot, u64 i) {
-            Pack<T> pack = x.at(slot, i), gradient = dy.at(slot, i), weight = weights[i];
+            Pack<T> pack = x.at(slot, i), gradient = gradient_at(slot, i), weight = weights[i];
             dx[row * packs + i] = pack_of([&](int j) {
                 return (gradient[j] * weight[j] - shift - normalised(pack[j]) * stretch) * moments.inverse_deviation;
             });

@@ -45,16 +45,38 @@ template <class Body> DEVICE void for_slots(u64 packs, Body body) {
 #pragma unroll
     for (int slot = 0; slot < KEPT; slot++) {
         u32 i = (u32)slot * blockDim.x + threadIdx.x;
+        // Otherwise every slot's addresses and weights are hoisted out of the loop over rows, and spill.
+        forget_value(i);
         if (i < packs) body(slot, i);
     }
     for (u64 i = KEPT * blockDim.x + threadIdx.x; i < packs; i += blockDim.x) body(KEPT, i);
 }
 
-struct Row {
-    const Pack<T>* memory;
-    Pack<T> kept[KEPT];
+// A pack as whole registers. The compilers would otherwise give each 16-bit element one of its own.
+template <int BYTES> struct Packed {
+    Pack<T> pack;
+    DEVICE Pack<T> unpack() const { return pack; }
+};
 
-    DEVICE Row(const Pack<T>* tensor, u64 row, u64 packs) : memory(tensor + row * packs) {
+template <> struct alignas(16) Packed<16> {
+    u32 words[4];
+
+    DEVICE Pack<T> unpack() const {
+        u32 copy[4] = {words[0], words[1], words[2], words[3]};
+        // Widening again in each pass is cheaper than keeping the widened values.
+        for_elements<4>([&](int j) { forget_value(copy[j]); });
+        Pack<T> pack;
+        memcpy(&pack, copy, sizeof pack);
+        return pack;
+    }
+};
+
+struct Row {
+    typedef Packed<sizeof(Pack<T>)> Kept;
+    const Kept* memory;
+    Kept kept[KEPT];
+
+    DEVICE Row(const Pack<T>* tensor, u64 row, u64 packs) : memory((const Kept*)tensor + row * packs) {
 #pragma unroll
         for (int slot = 0; slot < KEPT; slot++) {
             // Loading without a branch lets all the loads be in flight at once.
@@ -64,8 +86,8 @@ struct Row {
     }
 
     DEVICE Pack<T> at(int slot, u64 i) const {
-        if (slot < KEPT) return kept[slot];
-        return memory[i];
+        if (slot < KEPT) return kept[slot].unpack();
+        return Kept(memory[i]).unpack();
     }
 };
 

@@ -9,6 +9,8 @@
 #ifdef __CUDACC_RTC__
 
 DEVICE float from_lane(float value, int lane_mask) { return __shfl_xor_sync(0xffffffffu, value, lane_mask); }
+DEVICE void forget_value(unsigned& word) { asm volatile("" : "+r"(word)); }
+DEVICE float reciprocal(float value) { return __fdividef(1.0f, value); }
 
 DEVICE float f16_to_float(unsigned short bits) {
     float value;
@@ -43,6 +45,8 @@ DEVICE unsigned char finite_to_fp8(float value) {
 #else
 
 DEVICE float from_lane(float value, int lane_mask) { return __shfl_xor(value, lane_mask); }
+DEVICE void forget_value(unsigned& word) { asm volatile("" : "+v"(word)); }
+DEVICE float reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
 DEVICE float f16_to_float(unsigned short bits) { return (float)__builtin_bit_cast(_Float16, bits); }
 DEVICE unsigned short float_to_f16(float value) { return __builtin_bit_cast(unsigned short, (_Float16)value); }
 

@@ -1,25 +1,20 @@
 // Softmax and cross-entropy.
 
-// Stands for a masked score. It is finite, so that the difference of two is not NaN.
-constexpr float MASKED = -1e30f;
+DEVICE float negative_infinity() { return __uint_as_float(0xff800000); }
 
-struct Normaliser {
-    float largest, sum;
-};
-
-// `score(value, column)` scales and masks one element.
-template <class Score> DEVICE Normaliser normaliser_of(const Row& x, u64 packs, Score score) {
-    float largest = MASKED / 2.0f, sum = 0.0f;
+// log(sum(exp(scale x))) over a row, whose packs `at(slot, i)` gives. It is finite even if every x is -infinity.
+template <class At> DEVICE float log_sum_exp(u64 packs, float scale, At at) {
+    float largest = -1e30f, sum = 0.0f;
     for_slots(packs, [&](int slot, u64 i) {
-        Pack<T> pack = x.at(slot, i);
-        for_elements([&](int j) { largest = fmaxf(largest, score(pack[j], (u32)i * PACK + (u32)j)); });
+        Pack<T> x = at(slot, i);
+        for_elements([&](int j) { largest = fmaxf(largest, x[j]); });
     });
-    largest = team_max(largest);
+    largest = team_max(largest) * scale;
     for_slots(packs, [&](int slot, u64 i) {
-        Pack<T> pack = x.at(slot, i);
-        for_elements([&](int j) { sum += __expf(score(pack[j], (u32)i * PACK + (u32)j) - largest); });
+        Pack<T> x = at(slot, i);
+        for_elements([&](int j) { sum += __expf(x[j] * scale - largest); });
     });
-    return {largest, team_sum(sum)};
+    return largest + __logf(fmaxf(team_sum(sum), 1e-30f));
 }
 
 // With `queries` above 0, each run of that many rows is masked causally, its last row seeing the last
@@ -29,13 +24,20 @@ KERNEL softmax_fwd(In xs, Out y, double scale, u64 queries, u64 window, u64 rows
         Row x(xs, row, packs);
         u64 hidden = queries ? queries - 1 - row % queries : 0, end = hidden < cols ? cols - hidden : 0;
         u32 seen = (u32)(end < window ? end : window), start = (u32)end - seen;
-        auto score = [&](float value, u32 column) { return column - start < seen ? value * (float)scale : MASKED; };
-        Normaliser normaliser = normaliser_of(x, packs, score);
-        float inverse = seen ? 1.0f / normaliser.sum : 0.0f;
-        for_slots(packs, [&](int slot, u64 i) {
+        auto masked = [&](int slot, u64 i) {
             Pack<T> pack = x.at(slot, i);
-            y[row * packs + i] = pack_of(
-                [&](int j) { return __expf(score(pack[j], (u32)i * PACK + (u32)j) - normaliser.largest) * inverse; });
+            // Columns before `start` wrap round to large offsets.
+            u32 offset = (u32)i * PACK - start;
+            if (offset < seen && offset + (PACK - 1) < seen) return pack;
+            for_elements([&](int j) {
+                if (offset + (u32)j >= seen) assign(pack.at[j], negative_infinity());
+            });
+            return pack;
+        };
+        float log_sum = log_sum_exp(packs, (float)scale, masked);
+        for_slots(packs, [&](int slot, u64 i) {
+            Pack<T> pack = masked(slot, i);
+            y[row * packs + i] = pack_of([&](int j) { return __expf(pack[j] * (float)scale - log_sum); });
         });
     });
 }
@@ -58,9 +60,9 @@ KERNEL softmax_bwd(In ys, In dys, Out dx, double scale, u64 rows, u64 cols) {
 
 KERNEL cross_entropy_fwd(In logits, const u64* labels, f32* losses, f32* log_sums, u64 rows, u64 cols) {
     for_rows(rows, cols, [&](u64 row, u64 packs) {
-        Normaliser normaliser = normaliser_of(Row(logits, row, packs), packs, [](float value, u32) { return value; });
+        Row x(logits, row, packs);
+        float log_sum = log_sum_exp(packs, 1.0f, [&](int slot, u64 i) { return x.at(slot, i); });
         if (packs == 0 || threadIdx.x != 0) return;
-        float log_sum = normaliser.largest + __logf(normaliser.sum);
         log_sums[row] = log_sum;
         losses[row] = log_sum - widen(((const T*)logits)[row * cols + labels[row]]);
     });

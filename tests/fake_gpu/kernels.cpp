@@ -55,6 +55,8 @@ template <class To, class From> To reinterpret(From from) {
 
 float f16_to_float(unsigned short bits) { return (float)reinterpret<_Float16>(bits); }
 unsigned short float_to_f16(float value) { return reinterpret<unsigned short>((_Float16)value); }
+float reciprocal(float value) { return 1.0f / value; }
+void forget_value(unsigned&) {}
 void atomicMax(unsigned* largest, unsigned value) { *largest = value > *largest ? value : *largest; }
 
 long long clock64() {
@@ -67,7 +69,6 @@ long long clock64() {
 #define __shared__ static
 #define __float_as_uint reinterpret<unsigned, float>
 #define __uint_as_float reinterpret<float, unsigned>
-#define __fdividef(a, b) ((a) / (b))
 #define __expf expf
 #define __logf logf
 #define __sinf sinf
