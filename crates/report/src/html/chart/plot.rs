@@ -93,8 +93,9 @@ impl Plot {
                 Rule::Level(y) => ys.push(y),
                 Rule::Upright(x) => xs.push(x),
                 Rule::Roof { peak, slope } => {
-                    xs.push(peak / slope);
-                    ys.push(peak);
+                    // Enough of the slope to be recognised, even if no point is near it.
+                    xs.extend([peak / slope / 8.0, peak / slope]);
+                    ys.extend([peak / 8.0, peak]);
                 }
                 Rule::Diagonal => {
                     xs.append(&mut ys);
@@ -264,6 +265,8 @@ impl From<Plot> for Chart {
             frame.draw_series(series, &points, &mut shapes);
             drawn += points.len();
         }
+        // Labels go over the marks, whose order the stable sort keeps.
+        shapes.sort_by_key(|shape| matches!(shape.geometry, Geometry::Text { .. }));
         let mut remark = String::new();
         if drawn < all {
             let cut = plot.series.iter().filter(|series| !series.points.is_empty()).count() > MOST_SERIES;

@@ -2,16 +2,25 @@
 
 mod kernels;
 mod pipeline;
+#[cfg(test)]
+mod tests;
 
 use flopcast_core::units::{GIB, TERA};
 use flopcast_sim::training::{MemoryReport, Part, Projection, Step};
 
+use super::activity::{self, Activity};
 use super::{memory, summary};
 use crate::html::{Axis, Bars, Card, Colour, Page};
 use crate::text::{Tone, format};
 
+const MOST_PASSES: usize = 200_000;
+
 /// `step` is the one that `projection` came from.
 pub fn project_page(projection: &Projection, step: &Step) -> String {
+    page(projection, &activity::by_rank(projection, step, MOST_PASSES))
+}
+
+fn page(projection: &Projection, ranks: &[Vec<Activity>]) -> String {
     let mut page = Page::new(summary::title(&projection.job, &projection.system.name));
     let (tone, sentence) = verdict(projection);
     page.subtitle(summary::layout(&projection.job, projection.dp)).verdict(tone, sentence);
@@ -22,12 +31,15 @@ pub fn project_page(projection: &Projection, step: &Step) -> String {
     page.section("Memory")
         .paragraph(memory::fit_sentence(&projection.memory).1)
         .chart("One GPU at its peak, modelled", memory_by_rank(&projection.memory));
-    pipeline::add_section(&mut page, projection, step);
-    kernels::add_sections(&mut page, projection);
+    pipeline::add_section(&mut page, projection, ranks);
+    kernels::add_section(&mut page, projection);
     page.section("How far to trust it")
         .paragraph(summary::basis(projection))
+        .paragraph("The likely range of the step time is meant to hold 80% of real runs.")
         .table(&summary::anchors(projection))
         .warnings(&projection.warnings);
+    page.folded_section("Kernels bound by memory")
+        .chart("Norms, activations, the loss and the optimizer", kernels::streaming(projection));
     page.folded_section("Memory by rank, in GiB").table(&memory::ranks(&projection.memory));
     page.folded_section("The job").pairs(&summary::figures(projection));
     if let Ok(job) = toml::to_string(&projection.job) {
@@ -66,7 +78,7 @@ fn add_cards(page: &mut Page, projection: &Projection, fit: Tone) {
     let basis = if projection.measured_share > 0.0 { "of kernel time" } else { "all kernels are modelled" };
     page.card(
         Card::new("Step time", format::duration(projection.step_time_s))
-            .detail(format!("80% of runs: {low} to {high}")),
+            .detail(format!("likely {low} to {high}")),
     )
     .card(Card::new("Throughput", format::number(projection.tokens_per_s_per_gpu)).detail("tokens/s per GPU"))
     .card(Card::new("MFU", format::percent(projection.mfu)).detail(format!("{rate} per GPU")))

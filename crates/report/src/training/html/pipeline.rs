@@ -1,22 +1,19 @@
 //! The step as a timeline, with a lane for each pipeline rank.
 
 use flopcast_sim::pipeline::Work;
-use flopcast_sim::training::{Projection, Step};
+use flopcast_sim::training::Projection;
 
 use super::rank_name;
 use crate::html::{Colour, Page, Span, Timeline};
 use crate::text::format;
-use crate::training::activity::{self, Activity, Task};
+use crate::training::activity::{Activity, Task};
 
-const MOST_PASSES: usize = 200_000;
 /// Passes in a lane that can still be told apart.
 const LEGIBLE_PASSES: usize = 80;
 
-pub(super) fn add_section(page: &mut Page, projection: &Projection, step: &Step) {
-    let ranks = activity::by_rank(projection, step, MOST_PASSES);
+pub(super) fn add_section(page: &mut Page, projection: &Projection, ranks: &[Vec<Activity>]) {
     let micro_batches = format::count(projection.micro_batches);
-    if ranks.len() > 1 {
-        let schedule = step.plan().layout.schedule;
+    if let Some(schedule) = projection.job.parallel.schedule.filter(|_| ranks.len() > 1) {
         page.section("The pipeline").paragraph(format!(
             "Micro-batches in a step: {micro_batches}, on the {schedule} schedule. Gaps are the bubble and exposed traffic."
         ));
@@ -24,9 +21,9 @@ pub(super) fn add_section(page: &mut Page, projection: &Projection, step: &Step)
         page.section("The step")
             .paragraph(format!("Micro-batches in a step: {micro_batches}, with no pipeline."));
     }
-    page.chart("One step, simulated", timeline(&ranks, f64::INFINITY));
+    page.chart("One step, simulated", timeline(ranks, f64::INFINITY));
     if ranks[0].len() > 3 * LEGIBLE_PASSES {
-        page.chart("Its start, enlarged", timeline(&ranks, ranks[0][LEGIBLE_PASSES].start_s));
+        page.chart("Its start, enlarged", timeline(ranks, ranks[0][LEGIBLE_PASSES].start_s));
     }
     if ranks.iter().flatten().any(|activity| activity.end_s > 1.001 * projection.step_time_s) {
         page.note("The picture is longer than the step, since each rank starts its next step without waiting for the rest.");
@@ -37,13 +34,14 @@ fn colour(task: Task) -> Colour {
     match task {
         Task::Pass(event) => match event.work {
             Work::Forward => Colour::Blue,
-            Work::Backward | Work::InputGrad => Colour::Teal,
-            Work::WeightGrad => Colour::Yellow,
+            Work::Backward => Colour::Orange,
+            Work::InputGrad => Colour::Yellow,
+            Work::WeightGrad => Colour::Teal,
         },
         Task::LaterPasses => Colour::Brown,
         Task::Optimizer => Colour::Purple,
         Task::Wait => Colour::Grey,
-        Task::GatherWeights | Task::ReduceGradients => Colour::Orange,
+        Task::GatherWeights | Task::ReduceGradients => Colour::Pink,
     }
 }
 

@@ -36,9 +36,11 @@ pub(super) struct Trace {
     tracks: BTreeMap<(usize, Stream), Vec<String>>,
 }
 
-/// Perfetto keeps 0 for the kernel's idle task, and wants thread ids to be unique across processes.
-fn ids((rank, stream): (usize, Stream)) -> (usize, usize) {
-    (rank + 1, 10 * (rank + 1) + stream as usize)
+/// All tracks belong to one process, since Perfetto sorts threads by id but processes by size.
+const PID: usize = 1;
+
+fn tid((rank, stream): (usize, Stream)) -> usize {
+    10 * (rank + 1) + stream as usize
 }
 
 impl Trace {
@@ -49,30 +51,38 @@ impl Trace {
         if end_ns <= start_ns {
             return;
         }
-        let (pid, tid) = ids(track);
         let (ts, dur) = (start_ns / 1e3, (end_ns - start_ns) / 1e3);
-        let mut event = json!({ "ph": "X", "pid": pid, "tid": tid, "ts": ts, "dur": dur, "name": name });
+        let mut event =
+            json!({ "ph": "X", "pid": PID, "tid": tid(track), "ts": ts, "dur": dur, "name": name });
         if !args.is_null() {
             event["args"] = args;
         }
         self.tracks.entry(track).or_default().push(event.to_string());
     }
 
-    pub fn finish(self, about: Value) -> String {
-        let mut events = Vec::new();
-        let mut named_rank = None;
-        for ((rank, stream), slices) in self.tracks {
-            let (pid, tid) = ids((rank, stream));
-            let label = |what: &str, name: &str| {
-                json!({ "ph": "M", "pid": pid, "tid": tid, "name": what, "args": { "name": name } })
-                    .to_string()
-            };
-            if named_rank.replace(rank) != Some(rank) {
-                events.push(label("process_name", &format!("pipeline rank {rank}, simulated")));
-            }
-            events.push(label("thread_name", stream.name()));
+    pub fn finish(self, title: &str, about: Value) -> String {
+        let label = |what: &str, tid: usize, name: &str| {
+            json!({ "ph": "M", "pid": PID, "tid": tid, "name": what, "args": { "name": name } }).to_string()
+        };
+        let mut events = vec![label("process_name", PID, title)];
+        for (track @ (rank, stream), slices) in self.tracks {
+            events.push(label("thread_name", tid(track), &format!("rank {rank} {}", stream.name())));
             events.extend(slices);
         }
         format!("{{\"traceEvents\":[\n{}\n],\n\"otherData\":{about}}}\n", events.join(",\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_microseconds_on_a_nanosecond_grid() {
+        let mut trace = Trace::default();
+        trace.slice((1, Stream::Dp), "reduce", [1.0 / 3.0, 2.0 / 3.0], Value::Null);
+        trace.slice((0, Stream::Compute), "forward", [0.0, 0.25], json!({ "stage": 0 }));
+        trace.slice((0, Stream::Tp), "too short to show", [0.0, 1e-12], Value::Null);
+        insta::assert_snapshot!(trace.finish("a \"job\"", json!({ "step_time_s": 1.0 })));
     }
 }

@@ -1,5 +1,5 @@
-//! The simulated step as a Chrome trace, which Perfetto opens: a process for each pipeline rank, and a
-//! track for each stream.
+//! The simulated step as a Chrome trace, which Perfetto opens: a track for each stream of each
+//! pipeline rank.
 
 mod chrome;
 mod kernels;
@@ -54,12 +54,13 @@ pub fn chrome_json(projection: &Projection, step: &Step) -> String {
             }
         }
     }
-    trace.finish(json!({
-        "job": summary::title(&projection.job, &projection.system.name),
-        "step_time_s": projection.step_time_s,
-        "basis": summary::basis(projection),
-        "micro_batches_with_kernels": detailed,
-    }))
+    let title = format!(
+        "{}, simulated, with the kernels of {detailed} of {} micro-batches",
+        summary::title(&projection.job, &projection.system.name),
+        projection.micro_batches
+    );
+    trace
+        .finish(&title, json!({ "step_time_s": projection.step_time_s, "basis": summary::basis(projection) }))
 }
 
 fn passes(ranks: &[Vec<Activity>]) -> impl Iterator<Item = Event> {

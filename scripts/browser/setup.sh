@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Sourced from the repository's root. Finds or installs a browser and its driver, builds flopcast,
+# and sets $flopcast, $tools and $scratch.
+
+target_dir=${CARGO_TARGET_DIR:-$PWD/target}
+tools=$target_dir/tools
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+skip() {
+  echo "SKIPPED $(basename "$0"): $*" >&2
+  exit 0
+}
+
+find_chromium() { command -v chromium || command -v chromium-browser || command -v google-chrome; }
+
+if [ -z "${CHROMIUM:-}" ] && ! find_chromium >/dev/null && [ "$(id -u)" = 0 ]; then
+  { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-inter; } >/dev/null || true
+fi
+CHROMIUM=${CHROMIUM:-$(find_chromium)} || skip "install chromium, or set CHROMIUM to its path"
+export CHROMIUM NODE_PATH=$tools/node/node_modules
+[ -d "$NODE_PATH/playwright-core" ] ||
+  npm install --silent --no-audit --no-fund --prefix "$tools/node" playwright-core@1.66.1 ||
+  skip "npm could not install playwright-core"
+
+if [ -z "${FLOPCAST:-}" ]; then cargo build -q -p flopcast; fi
+# shellcheck disable=SC2034 # read by the scripts that source this one
+flopcast=${FLOPCAST:-$target_dir/debug/flopcast}
