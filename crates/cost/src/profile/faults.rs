@@ -14,7 +14,8 @@ const SLOWEST_TYPICAL: f64 = 2.0;
 /// Below this, the overhead of a timing method can explain any ratio.
 const SHORTEST_COLLAPSE_S: f64 = 200.0 * MICROSECOND;
 const TYPICAL_SAMPLES: usize = 63;
-const SHAPES_NAMED: usize = 3;
+/// Shapes that should take less than this are too small for their collapse to deserve a warning.
+const SHORTEST_NAMED_S: f64 = 20.0 * MICROSECOND;
 /// Links are sick when no message of at least this size comes within this factor of the model.
 const LARGE_MESSAGE_BYTES: u64 = 32 << 20;
 const SICK: f64 = 3.0;
@@ -24,9 +25,10 @@ impl Profile {
         if self.nominal {
             return Vec::new();
         }
-        let mut warnings = self.collapsed_shapes();
-        warnings.extend([true, false].into_iter().filter_map(|network| self.sick_links(network)));
-        warnings
+        [self.sick_links(true), self.sick_links(false), self.collapsed_shapes()]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     pub(super) fn is_collapsed(&self, series: usize, timing: &Timing, slowdown: f64) -> bool {
@@ -57,24 +59,26 @@ impl Profile {
         })
     }
 
-    fn collapsed_shapes(&self) -> Vec<String> {
-        let mut collapsed: Vec<(f64, &Timing)> = self
-            .members()
-            .filter(|(_, timing)| timing.time_s > SHORTEST_COLLAPSE_S)
-            .map(|(series, timing)| (series, timing, self.slowdown(timing)))
-            .filter_map(|(series, timing, slowdown)| {
-                self.is_collapsed(series, timing, slowdown).then_some((slowdown, timing))
-            })
-            .collect();
+    fn collapsed_shapes(&self) -> Option<String> {
+        let mut collapsed = Vec::new();
+        for (series, timing) in self.members().filter(|(_, timing)| timing.time_s > SHORTEST_COLLAPSE_S) {
+            let slowdown = self.slowdown(timing);
+            if self.is_collapsed(series, timing, slowdown) && timing.time_s / slowdown > SHORTEST_NAMED_S {
+                collapsed.push((slowdown, timing));
+            }
+        }
         collapsed.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let named = collapsed.iter().take(SHAPES_NAMED).map(|(slowdown, Timing { kernel, source, .. })| {
-            format!(
-                "{kernel} has collapsed: it takes {slowdown:.0} times its modelled time ({source}), a likely fault of \
-                 the library. Its time serves that shape alone; tune it, pad it or try another release."
-            )
-        });
-        let others = collapsed.len().saturating_sub(SHAPES_NAMED);
-        named.chain((others > 0).then(|| format!("Collapsed shapes not named here: {others}."))).collect()
+        let (slowdown, Timing { kernel, source, .. }) = collapsed.first()?;
+        let others = match collapsed.len() - 1 {
+            0 => String::new(),
+            1 => " So has one other shape.".to_owned(),
+            count => format!(" So have {count} other shapes."),
+        };
+        Some(format!(
+            "{kernel} has collapsed in {source}: it takes {slowdown:.0} times its modelled time, a likely \
+             fault of the library.{others} Such a time serves its own shape alone; tune the shape, pad it or \
+             try another release."
+        ))
     }
 
     /// The worst sweep on the network, or on the scale-up links, if even its best large message is far too slow.

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use flopcast_core::system::DeviceArchitecture;
+use flopcast_core::units::MICROSECOND;
 use flopcast_core::{Kernel, Origin, System, Timing};
 
 use super::shape::{self, Family};
@@ -12,6 +13,9 @@ use crate::Model;
 /// Shapes farther apart than this say nothing about each other.
 const RADIUS: f32 = 2.5;
 const NEIGHBOURS: usize = 4;
+/// A kernel this short and this much slower than its model shows a fixed overhead, not a low rate.
+const SHORT_S: f64 = 100.0 * MICROSECOND;
+const OVERHEAD_SLOWDOWN: f64 = 2.5;
 
 /// Timings, and the model of the system that they were measured on.
 #[derive(Debug, Clone)]
@@ -66,6 +70,7 @@ impl Profile {
         let same_tier = |number: usize| self.uses_network(&timings[number].kernel) == tier;
         let nearest =
             self.index().tree(series).nearest::<NEIGHBOURS>(&shape::position(kernel), RADIUS, same_tier);
+        let modelled_s = self.model.time_s(kernel);
         let (mut first, mut weights, mut sum) = (None, 0.0, 0.0);
         for &(squared_distance, number) in nearest.as_slice() {
             let timing = &timings[number];
@@ -75,13 +80,20 @@ impl Profile {
             {
                 let weight = (f64::from(squared_distance) + 1e-4).powf(-1.5);
                 weights += weight;
-                sum += weight * slowdown.ln();
+                sum += weight * self.lent(timing, slowdown, modelled_s).ln();
             }
         }
         let timing = first?;
-        let time_s = self.model.time_s(kernel) * (sum / weights).exp();
+        let time_s = modelled_s * (sum / weights).exp();
         let floor_s = if self.nominal { 0.0 } else { self.model.peak_time_s(kernel) };
         Some(Found { time_s: time_s.max(floor_s), origin: Origin::Interpolated, timing })
+    }
+
+    /// The slowdown that `timing` implies for a kernel that is modelled to take `modelled_s`.
+    fn lent(&self, timing: &Timing, slowdown: f64, modelled_s: f64) -> f64 {
+        let is_overhead = !self.nominal && timing.time_s < SHORT_S && slowdown > OVERHEAD_SLOWDOWN;
+        let overhead_s = timing.time_s - timing.time_s / slowdown;
+        if is_overhead { slowdown.min(1.0 + overhead_s / modelled_s) } else { slowdown }
     }
 
     pub(super) fn uses_network(&self, kernel: &Kernel) -> bool {

@@ -48,15 +48,10 @@ pub(super) fn position(kernel: &Kernel) -> Position {
         // The rate is flat outside this range of sizes, and a small group speaks for a far larger one.
         Kernel::Collective(group) => {
             let size = log(group.bytes);
-            let flat = size.clamp(12.0, 30.0);
-            [
-                0.7 * flat + 0.1 * (size - flat),
-                0.15 * log(group.gpus),
-                log(group.gpus_per_node),
-                0.0,
-                0.0,
-                0.0,
-            ]
+            let size = 0.1 * size + 0.6 * size.clamp(12.0, 30.0);
+            // Libraries run odd groups by other, often much slower, algorithms.
+            let odd = 2.0 * f32::from(!group.gpus_per_node.is_power_of_two());
+            [size, 0.15 * log(group.gpus), log(group.gpus_per_node), odd, 0.0, 0.0]
         }
     }
 }

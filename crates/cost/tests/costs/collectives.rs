@@ -27,6 +27,11 @@ fn across_nodes_the_nics_of_the_members_set_the_rate() {
 }
 
 #[test]
+fn a_rack_holds_72_gpus_however_its_nodes_are_counted() {
+    assert_eq!(bus_gb_per_s("gb200", AllReduce, 1440, 72), bus_gb_per_s("gb200", AllReduce, 1440, 4));
+}
+
+#[test]
 fn the_algorithm_follows_size_and_scale() {
     let algorithm = |system, op, gpus, per_node, bytes| {
         modelled(system).explain(&Kernel::Collective(group(op, gpus, per_node, bytes))).algorithm

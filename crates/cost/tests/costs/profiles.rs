@@ -88,6 +88,20 @@ fn a_collapsed_shape_is_flagged_and_not_spread() {
 }
 
 #[test]
+fn the_overhead_of_a_short_timing_is_added_not_multiplied() {
+    let (short, long) = (gemm(1024, 1024, 1024), gemm(2048, 2048, 2048));
+    let costs = profiled(vec![timing(short, 4.0)]);
+    assert_near(costs.cost(&long).time_s, time_s("mi300x", long) + 3.0 * time_s("mi300x", short), 1e-9);
+}
+
+#[test]
+fn a_slow_odd_group_barely_touches_a_whole_node() {
+    let seven = Kernel::Collective(group(AllReduce, 7, 7, 1 << 30));
+    let costs = profiled(vec![timing(seven, 8.0), timing(all_reduce(8, 1 << 31), 1.0)]);
+    assert_near(costs.cost(&all_reduce(8, 1 << 30)).time_s, time_s("mi300x", all_reduce(8, 1 << 30)), 0.01);
+}
+
+#[test]
 fn a_sick_network_is_flagged_and_a_slow_start_is_not() {
     let sweep = |slowdowns: [f64; 2]| {
         profiled(vec![

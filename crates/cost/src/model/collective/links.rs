@@ -106,7 +106,8 @@ impl Links {
 fn groups(matrix: &[Vec<u64>]) -> Vec<Vec<(f64, f64)>> {
     let gpus = matrix.len();
     let of_size = |stride: usize, members: usize| {
-        let starts = (0..gpus - (members - 1) * stride).filter(|start| start / stride % members == 0);
+        let starts =
+            (0..gpus - (members - 1) * stride).filter(|start| (start / stride).is_multiple_of(members));
         let mut cuts = starts.map(|start| {
             narrowest_cut(matrix, &(0..members).map(|member| start + member * stride).collect::<Vec<_>>())
         });

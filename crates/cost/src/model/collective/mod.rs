@@ -89,7 +89,8 @@ impl Fabric {
 
     fn members_per_domain(&self, collective: &Collective, stride: Option<u64>) -> u64 {
         let per_node = collective.gpus_per_node.max(1);
-        let packed = per_node.saturating_mul(self.domain_gpus / self.node_gpus);
+        let packed =
+            per_node.saturating_mul(self.domain_gpus / self.node_gpus).min(self.domain_gpus).max(per_node);
         let room = stride.map_or(packed, |stride| (self.domain_gpus / stride).clamp(per_node, packed));
         // A group that needs several domains is spread evenly over them.
         collective.gpus.div_ceil(collective.gpus.div_ceil(room))
