@@ -21,6 +21,8 @@ const EAGER_LAUNCH_S: f64 = 15e-6;
 
 /// Query heads of one cached head that a decode kernel serves with vector units, before matrix units pay.
 const HEADS_IN_ONE_PASS: u64 = 8;
+/// The buffer that an engine shares among its GPUs for its own all-reduce.
+const OWN_ALL_REDUCE_BYTES: u64 = 16 << 20;
 /// From vLLM's V1 engine on, workers keep the state of requests and are sent only what changes.
 const STATEFUL_WORKERS_SINCE: StackDate = StackDate::new(2025, 3);
 
@@ -169,20 +171,21 @@ impl EngineModel {
         }
     }
 
-    /// Within a node, an engine's own all-reduce reads its peers' memory in two steps.
+    /// Within a node, an engine's own all-reduce reads its peers' memory in two steps. A profile times
+    /// the library's, which the engine uses only where that is the faster.
     pub fn collective(&self, costs: &Costs, collective: &Collective, stride: u64) -> Cost {
-        let cost = costs.collective_in_job(collective, stride);
+        let library = costs.collective_in_job(collective, stride);
         let has_own = matches!(self.engine, Engine::Python | Engine::Native)
             && costs.system().gpu.architecture != DeviceArchitecture::Cpu;
-        if !has_own
-            || collective.op != CollectiveOp::AllReduce
-            || collective.nodes() > 1
-            || cost.origin != Origin::Modelled
-        {
-            return cost;
-        }
+        let suits = collective.op == CollectiveOp::AllReduce
+            && collective.nodes() == 1
+            && collective.bytes <= OWN_ALL_REDUCE_BYTES;
         let transfer_s = collective.bus_bytes() / costs.node_bytes_per_s(collective.gpus);
-        Cost { time_s: cost.time_s.min(self.constants.own_all_reduce_us * MICROSECOND + transfer_s), ..cost }
+        let time_s = self.constants.own_all_reduce_us * MICROSECOND + transfer_s;
+        if has_own && suits && time_s < library.time_s {
+            return Cost { time_s, origin: Origin::Modelled, ..library };
+        }
+        library
     }
 
     /// The time that the GPUs wait for the host around one pass of `requests`.

@@ -12,7 +12,7 @@ use crate::cli::{Failure, Output};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Project inference for one batch: latency, throughput, memory, limits and energy
-    Infer(infer::Infer),
+    Infer(Box<infer::Infer>),
     /// Ask what different memory would buy inference
     #[command(subcommand)]
     Study(study::Study),
