@@ -1,1 +1,33 @@
 //! Internal to flopcast, with no stable API: benchmark executors, sampling and workers.
+//!
+//! A [`Session`] finds the devices, plans tasks for them and records each result as it comes. It never
+//! loads a GPU library itself: a [`Crew`] of worker processes launches the kernels, and the session
+//! tells them what to time and for how long.
+
+mod campaign;
+mod cpu;
+pub mod doctor;
+mod environment;
+mod executor;
+mod fault;
+mod gpu;
+mod identify;
+mod interrupt;
+mod plan;
+mod protocol;
+mod rig;
+mod sampling;
+mod seats;
+mod session;
+mod suites;
+mod task;
+mod worker;
+
+pub use campaign::{Outcome, Overlap, Row, Straggler};
+pub use fault::{Error, Fault, FaultKind};
+pub use interrupt::Interrupt;
+pub use plan::{Omission, Plan, Planned, Work};
+pub use session::{Options, Preview, Python, Session, Target};
+pub use suites::Suite;
+pub use task::{Backend, Install, Library, Task};
+pub use worker::{Crew, Launch, Programs, relay, serve};

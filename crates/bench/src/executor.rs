@@ -1,0 +1,40 @@
+//! What a back end must offer inside a worker process.
+
+use flopcast_store::Check;
+
+use crate::Fault;
+use crate::protocol::{Implementation, Sample};
+use crate::task::Task;
+
+/// One device.
+pub trait Executor {
+    /// Allocates and fills the operands. A task with a collective names the group that runs it.
+    fn prepare(
+        &mut self,
+        task: &Task,
+        group: Option<&str>,
+    ) -> Result<(Box<dyn Workload>, Implementation), Fault>;
+
+    /// A fresh id, by which the members of a group find each other.
+    fn new_group(&mut self) -> Result<String, Fault> {
+        Err(no_groups())
+    }
+
+    /// Blocks until all `size` members have joined.
+    fn join(&mut self, _group: &str, _rank: usize, _size: usize) -> Result<(), Fault> {
+        Err(no_groups())
+    }
+}
+
+fn no_groups() -> Fault {
+    Fault::unsupported("this back end has no collectives between processes")
+}
+
+/// A kernel that is ready to launch.
+pub trait Workload {
+    /// Compares the kernel's result with a reference, where the device can compute one.
+    fn check(&mut self) -> Result<Option<Check>, Fault>;
+
+    /// Times `launches` launches in a row, on operands that take turns.
+    fn time(&mut self, launches: u64) -> Result<Sample, Fault>;
+}

@@ -1,0 +1,103 @@
+//! The JSON lines that pass between the harness and a worker process, in Rust or in Python.
+//!
+//! Workers only launch and time. Warm-up, sampling and judgement stay in the harness, so that they are
+//! the same for every back end, and so that all ranks of a collective do as they are told.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use flopcast_gpu::{DeviceInfo, LibraryInfo, Link, Reading};
+use flopcast_store::Check;
+use serde::{Deserialize, Serialize};
+
+use crate::Fault;
+use crate::task::{Install, Task};
+
+/// Starts each reply, since libraries print to stdout too.
+pub const MARKER: &str = "@flopcast ";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "call", rename_all = "snake_case")]
+pub enum Request {
+    Survey {
+        install: Install,
+    },
+    Open {
+        install: Install,
+        device: DeviceInfo,
+    },
+    NewGroup,
+    Join {
+        group: String,
+        rank: usize,
+        size: usize,
+    },
+    Prepare {
+        task: Task,
+        group: Option<String>,
+    },
+    Time {
+        launches: u64,
+        samples: u64,
+    },
+    /// Frees the prepared kernel's memory.
+    Release,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Inventory(Inventory),
+    Opened(Stack),
+    Group(String),
+    Prepared { implementation: Implementation, check: Option<Check> },
+    Timed(Vec<Sample>),
+    Done,
+    Failed(Fault),
+}
+
+/// What one install finds on one machine.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inventory {
+    pub root: Option<PathBuf>,
+    pub release: String,
+    pub libraries: Vec<LibraryInfo>,
+    pub devices: Vec<DeviceInfo>,
+    /// Why there are no devices.
+    pub problem: Option<String>,
+    pub links: Vec<Link>,
+    /// Each device's state before any work of ours, if the SMI library is there.
+    pub readings: Vec<Option<Reading>>,
+}
+
+/// The PyTorch worker's packages, and its environment, which differs from ours in a container.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stack {
+    pub libraries: BTreeMap<String, String>,
+    pub settings: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Implementation {
+    pub library: String,
+    pub variant: Option<String>,
+    pub chosen_kernel: Option<String>,
+    /// The most launches that one sample may hold.
+    pub max_launches: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    /// The time of one launch.
+    pub time_s: f64,
+    /// The device's state near the end of the sample.
+    pub reading: Option<Reading>,
+    /// The share of the sample during which its accompanying collective ran.
+    pub covered: Option<f64>,
+}
+
+impl Sample {
+    pub const fn of(time_s: f64) -> Self {
+        Self { time_s, reading: None, covered: None }
+    }
+}
