@@ -94,7 +94,7 @@ impl Findings {
         if self.batches.is_empty() && !self.has_other_systems {
             let reasons: String = warnings.iter().map(|warning| format!("; {warning}")).collect();
             return Err(whole_file(
-                format!("is {} output with no results{reasons}", self.format),
+                format!("has no results (read as {}){reasons}", self.format),
                 "check that the benchmark ran to its end, and that its whole output was saved",
             ));
         }

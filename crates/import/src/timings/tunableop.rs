@@ -19,8 +19,7 @@ fn is_operation(word: &str) -> bool {
 
 fn cells(line: &str, count: usize) -> Vec<String> {
     // A spreadsheet that saves with semicolons writes decimal commas too.
-    let delimiter =
-        if line.find(';') < line.find(',').or(Some(usize::MAX)) && line.contains(';') { ';' } else { ',' };
+    let delimiter = line.chars().find(|letter| ",;\t".contains(*letter)).unwrap_or(',');
     let clean = |cell: &str| cell.trim().trim_matches('"').replace(',', ".");
     line.split(delimiter).take(count).map(clean).collect()
 }
@@ -43,6 +42,7 @@ pub fn read(text: &str) -> Result<Findings, InputError> {
                 }
             }
             [operation, ..] if is_operation(operation) => findings.remark(line, "left out, with no time"),
+            [_, problem, _, _] if !problem.is_empty() => findings.remark(line, "left out, not an operation"),
             _ => {}
         }
     }

@@ -38,21 +38,21 @@ pub enum Format {
 pub fn format(word: &str) -> Result<Format, InputError> {
     let lower = word.trim().to_ascii_lowercase();
     let name = lower.trim_start_matches("torch.").trim_start_matches("hip_r_").trim_end_matches("_r");
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    Ok(match name {
+    // What follows the first word is an encoding, as in `f8_fnuz` and `float8_e4m3fn`.
+    Ok(match name.split('_').next().unwrap_or_default() {
+        _ if name.ends_with("_c") || name.contains("complex") => Format::Unsupported,
         "f32" | "32f" | "float" | "single" | "s" => Format::Known(DType::Fp32),
         "f16" | "16f" | "half" | "h" => Format::Known(DType::Fp16),
         "b16" | "16bf" | "bfloat" => Format::Known(DType::Bf16),
+        "f8" | "bf8" | "fp8" | "float8" | "8f" | "e4m3" | "e5m2" | "fp8e4m3" | "fp8e5m2" => {
+            Format::Known(DType::Fp8)
+        }
         "i8" | "8i" => Format::Known(DType::Int8),
         "tf32" | "xf32" => Format::Tf32,
-        "d" | "c" | "z" | "double" | "i32" | "int32" | "int4" | "mxfp4" | "mxfp6" | "nvfp4" => {
+        "d" | "c" | "z" | "double" | "f64" | "fp64" | "float64" | "i32" | "int32" => Format::Unsupported,
+        "int4" | "f4" | "fp4" | "float4" | "mxfp4" | "nvfp4" | "f6" | "fp6" | "bf6" | "mxfp6" => {
             Format::Unsupported
         }
-        _ if starts(&["f8", "bf8", "fp8", "float8", "8f_", "e4m3", "e5m2"]) => Format::Known(DType::Fp8),
-        _ if starts(&["f64", "fp64", "float64", "f4", "fp4", "float4", "f6", "fp6", "bf6"]) => {
-            Format::Unsupported
-        }
-        _ if name.ends_with("_c") || name.contains("complex") => Format::Unsupported,
         _ => Format::Known(keyword("dtype", name)?),
     })
 }

@@ -40,18 +40,30 @@ pub fn find(mut tracks: Vec<&mut Track>, threshold: f64) -> Spread {
         let starts = stretches(logs, own_error.max(spread.deviation), limit);
         for bounds in starts.windows(3) {
             let sides = [&logs[bounds[0]..bounds[1]], &logs[bounds[1]..bounds[2]]];
-            candidates.push((index, bounds[1], sides.map(median)));
+            candidates.push((index, [bounds[0], bounds[1], bounds[2]]));
             p_values.push(p_value(sides, &spread, own_error));
         }
     }
     let q_values = stats::adjust_for_false_discoveries(&p_values, tests);
-    for ((index, start, [before, after]), q_value) in candidates.into_iter().zip(q_values) {
-        let release = tracks[index].logs().nth(start).map(|(release, _)| release);
-        if let Some(release) = release.filter(|_| q_value <= ALPHA && (after - before).abs() > limit) {
-            tracks[index].shifts.push(Shift { release, before: before.exp(), after: after.exp() });
+    for ((index, bounds), _) in candidates.into_iter().zip(q_values).filter(|&(_, q_value)| q_value <= ALPHA)
+    {
+        let shift = shift_within(tracks[index], bounds);
+        if shift.ratio().ln().abs() > limit {
+            tracks[index].shifts.push(shift);
         }
     }
     spread
+}
+
+/// The step between two stretches, whose bounds count only the releases that have a figure.
+fn shift_within(track: &Track, [start, middle, end]: [usize; 3]) -> Shift {
+    let figures = track.values.iter().enumerate().filter_map(|(release, value)| Some((release, (*value)?)));
+    let (releases, values): (Vec<usize>, Vec<f64>) = figures.unzip();
+    Shift {
+        release: releases[middle],
+        before: median(&values[start..middle]),
+        after: median(&values[middle..end]),
+    }
 }
 
 fn steps(logs: &[f64]) -> impl Iterator<Item = f64> {

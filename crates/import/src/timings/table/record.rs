@@ -114,7 +114,7 @@ impl<'a> Record<'a> {
         let figure = self.sheet.number(field.as_str(), cell)?;
         Ok(Some(match field {
             Field::Time => self.columns.time_unit.to_microseconds(figure),
-            _ => kernel.flops() / (figure * TERA) / MICROSECOND,
+            _ => kernel.flops() / (figure * (TERA * MICROSECOND)),
         }))
     }
 

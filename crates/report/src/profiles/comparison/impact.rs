@@ -11,6 +11,8 @@ use crate::profiles::document::Section;
 use crate::text::{Table, Tone, format};
 
 const KERNELS_SHOWN: usize = 12;
+/// A kernel is not listed below this share of the largest one's effect.
+const NEGLIGIBLE: f64 = 0.02;
 /// Below this share of measured time, the job's change says little about the releases.
 const THIN_COVERAGE: f64 = 0.5;
 
@@ -107,7 +109,8 @@ impl JobImpact {
     pub(super) fn section(&self, all: bool) -> Section {
         let mut sizes: Vec<f64> = self.kernels.iter().map(|kernel| kernel.added_s.abs()).collect();
         sizes.sort_by(|a, b| b.total_cmp(a));
-        let least = sizes.get(KERNELS_SHOWN - 1).filter(|_| !all).copied().unwrap_or(0.0);
+        let size = |rank: usize| sizes.get(rank).copied().unwrap_or(0.0);
+        let least = if all { 0.0 } else { size(KERNELS_SHOWN - 1).max(size(0) * NEGLIGIBLE) };
         let mut table =
             Table::new().text(["operator", "kernel"]).figures(["change", "of the step"]).text(["time is"]);
         let mut bars = Bars::grouped(Axis::percent("change, as a share of the step"), ["change"]);
