@@ -22,7 +22,7 @@ pub enum Loss {
 pub enum SelectivePolicy {
     /// Everything outside the modules named.
     Modules,
-    /// Attention, communication and every other matrix product.
+    /// Attention and every other matrix product.
     AlternateProducts,
     /// Every matrix product but the MLP's wide ones.
     NarrowProducts,
@@ -70,6 +70,8 @@ pub struct Stack {
     pub dynamic_scaling: bool,
     /// Recomputation stops before a layer's last GEMM, whose output the backward pass never reads.
     pub prunes_recompute: bool,
+    /// A selective policy keeps what expert dispatch moved, so as not to move it again.
+    pub keeps_exchanges: bool,
     /// Under sequence parallelism, a layer keeps its input sharded and gathers it again going backward.
     pub regathers_inputs: bool,
     /// A column-parallel layer's backward collectives run beside its gradient GEMMs.
@@ -99,6 +101,7 @@ impl Stack {
         vendor_attention: true,
         dynamic_scaling: false,
         prunes_recompute: false,
+        keeps_exchanges: false,
         regathers_inputs: true,
         async_tp_backward: true,
         async_pipeline_sends: true,
@@ -157,14 +160,15 @@ impl Stack {
                 },
                 fused_pointwise: compile,
                 fused_projections: false,
-                vendor_attention: since(2025, 5),
+                vendor_attention: since(2025, 11),
+                keeps_exchanges: since(2025, 9),
                 ..Self::PYTORCH
             },
             // Training loops written on FSDP bring fused norms, projections and losses of their own.
             Framework::Fsdp => Self {
                 launch,
                 loss: Loss::Compiled,
-                vendor_attention: since(2025, 5),
+                vendor_attention: since(2025, 1),
                 dynamic_scaling: false,
                 regathers_inputs: true,
                 async_tp_backward: true,

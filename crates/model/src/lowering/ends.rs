@@ -73,7 +73,7 @@ impl Builder<'_> {
             self.communicate(&mut logits, Work::Forward, gather, 1);
             return self.push(logits);
         }
-        let loss = LossCost::of(shard.stack.loss);
+        let loss = LossCost::of(shard.stack.loss, shard.tp > 1);
         let count = rows as f64 * vocab as f64;
         // By the time that this runs the loss has freed what it saved, all but the logits' gradient.
         let gradient = logits.output_bytes * loss.live_share;
@@ -118,7 +118,7 @@ struct LossCost {
 }
 
 impl LossCost {
-    fn of(loss: Loss) -> Self {
+    fn of(loss: Loss, is_sharded: bool) -> Self {
         let fused =
             Self { saved_bytes: 2.0, workspace_bytes: 0.0, live_share: 1.0, in_fp32: false, passes: (1, 1) };
         let upcast = Self { saved_bytes: 4.0, in_fp32: true, ..fused };
@@ -131,8 +131,10 @@ impl LossCost {
                 live_share: 1.0 / LOSS_CHUNKS,
                 ..fused
             },
-            Loss::InPlace => Self { workspace_bytes: 2.0, passes: (4, 2), ..upcast },
-            Loss::Eager => Self { workspace_bytes: 10.0, passes: (2, 3), ..upcast },
+            Loss::InPlace => Self { workspace_bytes: 2.0, passes: (3, 1), ..upcast },
+            // Sharded logits go through elementwise operators, not the log-softmax kernel.
+            Loss::Eager if is_sharded => Self { workspace_bytes: 12.0, passes: (5, 4), ..upcast },
+            Loss::Eager => Self { workspace_bytes: 8.0, passes: (2, 3), ..upcast },
         }
     }
 }

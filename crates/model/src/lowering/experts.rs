@@ -13,6 +13,9 @@ use crate::job::{MoeDispatcher, RecomputeModule};
 const FUSED_ROUTING_KERNELS: (u64, u64) = (6, 4);
 const UNFUSED_ROUTING_KERNELS: (u64, u64) = (16, 10);
 
+/// Stacks pad each expert's rows, since GEMMs are much slower on unaligned ones.
+const ROW_ALIGNMENT: u64 = 16;
+
 impl Builder<'_> {
     pub fn mixture_of_experts(&mut self, experts: Experts) {
         self.checkpoint(RecomputeModule::Moe, self.hidden_bytes(), |builder| {
@@ -87,6 +90,7 @@ impl Builder<'_> {
             (held as f64 * chance_of_any(experts.top_k as f64 / experts.count as f64, tokens)).round();
         let active = (active as u64).max(1);
         let rows = self.busiest_expert_rows(experts).div_ceil(active);
+        let rows = if rows > ROW_ALIGNMENT { rows.next_multiple_of(ROW_ALIGNMENT) } else { rows };
         let (hidden, width) = (self.model.hidden_size, experts.ffn_size.div_ceil(self.shard.etp));
         let up = Linear {
             rows,
@@ -140,13 +144,21 @@ impl Builder<'_> {
         operator.output_bytes = self.shard.bytes(rows, hidden);
         operator.workspace_bytes = 2.0 * operator.output_bytes;
 
+        // Each token is read once and written for each of its experts, or the other way round.
+        let copied = (rows + rows / experts.top_k).div_ceil(2);
         // An all-to-all needs the rows sorted by rank before it, and by expert after it.
-        let by_rank_too =
-            self.shard.dispatcher == MoeDispatcher::AllToAll && self.shard.ep * self.shard.etp > 1;
-        let sorts =
-            1 + u64::from(by_rank_too && !self.tokens_are_replicated() && experts.count > self.shard.ep);
-        operator.run(outward, self.stream(StreamOp::Gather, Pass::Forward, rows, hidden), sorts);
-        operator.run(homeward, self.stream(StreamOp::Gather, Pass::Backward, rows, hidden), sorts);
+        let sorts_again = self.shard.dispatcher == MoeDispatcher::AllToAll
+            && self.shard.ep * self.shard.etp > 1
+            && experts.count > self.shard.ep
+            && !self.tokens_are_replicated();
+        for work in [outward, homeward] {
+            operator.run(work, self.stream(StreamOp::Gather, Pass::Forward, copied, hidden), 1);
+            operator.run(
+                work,
+                self.stream(StreamOp::Gather, Pass::Forward, rows, hidden),
+                u64::from(sorts_again),
+            );
+        }
         if !self.shard.stack.fused_routing {
             operator.run(Work::Forward, self.copy(rows, hidden), 2);
             operator.run(Work::InputGrad, self.copy(rows, hidden), 2);

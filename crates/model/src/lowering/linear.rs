@@ -5,6 +5,7 @@ use flopcast_core::{CollectiveOp, Gemm, GemmLayout, Kernel, Pass, StreamOp};
 use super::builder::Builder;
 use super::operator::Role;
 use super::{Operator, Overlap, Weights, Work};
+use crate::stack::Launch;
 
 /// How tensor parallelism divides a linear layer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,6 +87,11 @@ impl Builder<'_> {
             // The forward bias is added by the GEMM; its gradient is a sum over the rows.
             operator.run(Work::WeightGrad, self.copy((active * rows).div_ceil(2), outputs), 1);
         }
+        if linear.bias && linear.experts.is_some() && self.is_training() {
+            // Each expert's rows are split off, given their bias, and joined again.
+            operator.run(Work::Forward, self.copy(active * rows, outputs), 2);
+            operator.run(Work::InputGrad, self.copy(active * rows, outputs), 2);
+        }
         if !self.shard.stack.fused_grad_accumulation {
             operator.run(
                 Work::WeightGrad,
@@ -122,7 +128,9 @@ impl Builder<'_> {
 
     fn add_casts(&self, operator: &mut Operator, linear: Linear) {
         let (held, active) = linear.experts.unwrap_or((1, 1));
-        let op = if self.is_training() { StreamOp::CastTranspose } else { StreamOp::Cast };
+        // A compiler folds the transposes into the GEMMs.
+        let transposes = self.is_training() && self.shard.stack.launch != Launch::WholeStep;
+        let op = if transposes { StreamOp::CastTranspose } else { StreamOp::Cast };
         let mut cast = |work, rows: u64, cols| {
             operator.run(work, self.stream(op, Pass::Forward, rows, cols), 1);
             // Finding the largest magnitude reads the tensor once: half of a copy.
@@ -137,7 +145,7 @@ impl Builder<'_> {
         }
         cast(Work::InputGrad, active * linear.rows, linear.outputs);
         let work = if self.shard.caches_quantised_weights { Work::PerStep } else { Work::Forward };
-        cast(work, held * linear.outputs, linear.inputs);
+        operator.run(work, self.stream(op, Pass::Forward, held * linear.outputs, linear.inputs), 1);
     }
 
     fn add_tp_collectives(&self, operator: &mut Operator, linear: Linear) {

@@ -56,7 +56,10 @@ impl Builder<'_> {
                 _ if in_full => false,
                 SelectivePolicy::NarrowProducts => operator.role == Role::Product,
                 _ if is_product => !operator.weights.expert && products % 2 == 1,
-                _ => matches!(operator.role, Role::Attention | Role::Exchange),
+                _ => {
+                    operator.role == Role::Attention
+                        || (operator.role == Role::Exchange && stack.keeps_exchanges)
+                }
             };
             operator.drop_saved();
             // Eager code cannot tell that an output will go unread; a compiler can.

@@ -16,6 +16,8 @@ const MAX_GLOBAL_BATCH: u64 = 1 << 32;
 /// How unevenly a router loads its experts over a step, as a share of the spread of one token's choice.
 /// It gives DeepSeek-V3 the 1.05 at EP 8 and 1.12 at EP 32 that Raina et al. (arXiv 2610.19423) report.
 const ROUTING_SPREAD: f64 = 0.0235;
+/// The most that they saw over a whole step.
+const LARGEST_TYPICAL_IMBALANCE: f64 = 1.12;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Workload {
@@ -204,5 +206,5 @@ fn resolve_imbalance(stated: Option<f64>, experts: Option<Experts>, ep: u64) -> 
     // The expected largest of `ep` loads, each the sum over one rank's experts.
     let variance = (experts.count as f64 / experts.top_k as f64 - 1.0) / (experts.count / ep) as f64;
     let typical = 1.0 + ROUTING_SPREAD * (2.0 * (ep as f64).ln() * variance).sqrt();
-    Ok(stated.unwrap_or((typical * 100.0).round() / 100.0).min(ep as f64))
+    Ok(stated.unwrap_or((typical.min(LARGEST_TYPICAL_IMBALANCE) * 100.0).round() / 100.0).min(ep as f64))
 }

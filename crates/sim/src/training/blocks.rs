@@ -2,10 +2,10 @@
 
 use flopcast_cost::Costs;
 use flopcast_model::Plan;
-use flopcast_model::lowering::{Block, BlockKind, Lane, Operator, Overlap, Work, lower};
+use flopcast_model::lowering::{Block, BlockKind, Call, Lane, Operator, Overlap, Route, Work, lower};
 
 use super::breakdown::exposed_s;
-use super::pricing::Pricing;
+use super::pricing::{Price, Pricing};
 use super::state::WeightCounts;
 use super::{Breakdown, Calibration, Constant, Part};
 
@@ -22,6 +22,8 @@ pub struct Blocks(Vec<PricedBlock>);
 pub(super) struct PricedBlock {
     pub block: Block,
     pub passes: Passes,
+    /// The share of the time that matrix kernels take.
+    pub duty: f64,
     /// Work done once in a step.
     pub per_step_s: f64,
     pub weights: WeightCounts,
@@ -84,10 +86,16 @@ impl Blocks {
 }
 
 fn price(block: Block, pricing: Pricing) -> PricedBlock {
+    let prices: Vec<Vec<Price>> = (block.operators.iter())
+        .map(|operator| operator.calls.iter().map(|call| pricing.call(operator, call)).collect())
+        .collect();
+    let duty = duty(block.operators.iter().flat_map(|operator| &operator.calls).zip(prices.iter().flatten()));
     let mut by_work = [Breakdown::default(); Work::ALL.len()];
-    for operator in &block.operators {
+    for (operator, prices) in block.operators.iter().zip(&prices) {
         for work in Work::ALL {
-            add_operator(&mut by_work[work as usize], operator, work, pricing);
+            let calls = operator.calls.iter().zip(prices).filter(|(call, _)| call.work == work);
+            let times = calls.map(|(call, price)| (call.route, call.count as f64 * price.at_duty(duty)));
+            add_operator(&mut by_work[work as usize], times, work, pricing);
         }
     }
     let [forward, recompute, mut input_grad, weight_grad, per_step] = by_work;
@@ -99,6 +107,7 @@ fn price(block: Block, pricing: Pricing) -> PricedBlock {
     let workspace = block.operators.iter().map(|operator| operator.workspace_bytes).fold(0.0, f64::max);
     PricedBlock {
         passes,
+        duty,
         per_step_s: per_step.total_s(),
         weights: WeightCounts::of(&block.operators),
         saved_bytes: sum(|operator| operator.saved_bytes),
@@ -108,13 +117,29 @@ fn price(block: Block, pricing: Pricing) -> PricedBlock {
     }
 }
 
+/// The share of a block's time, hidden collectives and recomputation aside, that matrix kernels take.
+fn duty<'a>(calls: impl Iterator<Item = (&'a Call, &'a Price)>) -> f64 {
+    let (mut matrix_s, mut total_s) = (0.0, 0.0);
+    for (call, price) in calls.filter(|(call, _)| !matches!(call.work, Work::PerStep | Work::Recompute)) {
+        let time_s = call.count as f64 * price.time_s;
+        matrix_s += if call.kernel.flops() > 0.0 { time_s } else { 0.0 };
+        total_s +=
+            if call.route.is_some_and(|route| route.overlap == Overlap::WithCompute) { 0.0 } else { time_s };
+    }
+    matrix_s / total_s
+}
+
 /// Runs one kind of an operator's work on a compute stream and a communication stream.
-fn add_operator(times: &mut Breakdown, operator: &Operator, work: Work, pricing: Pricing) {
+fn add_operator(
+    times: &mut Breakdown,
+    calls: impl Iterator<Item = (Option<Route>, f64)>,
+    work: Work,
+    pricing: Pricing,
+) {
     let (mut compute_s, mut beside_s, mut pipelined_s) = (0.0, 0.0, 0.0f64);
     let (mut beside_part, mut pipelined_part) = (Part::Tp, Part::Ep);
-    for call in operator.calls_for(work) {
-        let time_s = call.count as f64 * pricing.call(call).time_s;
-        let Some(route) = call.route else {
+    for (route, time_s) in calls {
+        let Some(route) = route else {
             compute_s += time_s;
             continue;
         };

@@ -6,11 +6,11 @@ use flopcast_model::Plan;
 use flopcast_model::job::Sharding;
 use flopcast_model::lowering::Group;
 
+use super::Part;
 use super::blocks::Passes;
 use super::breakdown::exposed_s;
 use super::pricing::Pricing;
 use super::state::{WeightCounts, gathers_each_micro_batch, reduces_each_micro_batch, weight_bytes};
-use super::{Constant, Part};
 
 /// Megatron's bucket: this many parameters, or a million for each replica if that is more.
 const BUCKET_PARAMETERS: f64 = 40e6;
@@ -120,7 +120,7 @@ fn total_s(transfers: &[Transfers], pricing: Pricing) -> f64 {
 }
 
 fn overlap_cost(pricing: Pricing) -> f64 {
-    if pricing.plan.layout.overlap_dp { pricing.constant(Constant::DpOverlapCost) } else { 1.0 }
+    if pricing.plan.layout.overlap_dp { pricing.background_cost() } else { 1.0 }
 }
 
 /// Adds to a block's passes what its own collectives expose: each runs beside a neighbouring block.

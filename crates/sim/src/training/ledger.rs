@@ -1,13 +1,14 @@
 //! Every distinct kernel of a step, with how often it runs. It is also the job's benchmark plan.
 
 use flopcast_core::units::MICROSECOND;
-use flopcast_core::{Cost, Kernel, Origin};
+use flopcast_core::{Kernel, Origin};
 use flopcast_model::lowering::Work;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::data_parallel::{Traffic, Transfers};
 use super::optimizer;
+use super::pricing::Price;
 use super::step::Step;
 
 /// Counts and times are for one GPU, averaged over the pipeline ranks, and include hidden time.
@@ -58,10 +59,10 @@ struct Entries {
 }
 
 impl Entries {
-    fn add(&mut self, kernel: Kernel, operator: impl FnOnce() -> String, calls: f64, cost: Cost) {
+    fn add(&mut self, kernel: Kernel, operator: impl FnOnce() -> String, calls: f64, price: Price) {
         let place = *self.places.entry(kernel).or_insert_with(|| {
             let (source, algorithm) = (None, None);
-            let (operator, origin) = (operator(), cost.origin);
+            let (operator, origin) = (operator(), price.origin);
             self.kernels.push(KernelUse {
                 kernel,
                 operator,
@@ -75,7 +76,7 @@ impl Entries {
             self.kernels.len() - 1
         });
         self.kernels[place].calls += calls;
-        self.kernels[place].total_s += calls * cost.time_s;
+        self.kernels[place].total_s += calls * price.time_s;
     }
 }
 
@@ -97,7 +98,13 @@ impl Step<'_> {
                 for call in &operator.calls {
                     let calls = call.count as f64 * if call.work == Work::PerStep { held } else { runs };
                     let name = || format!("{}.{}", operator.module, operator.name);
-                    entries.add(call.kernel, name, calls, pricing.call(call));
+                    let price = pricing.call(operator, call);
+                    entries.add(
+                        call.kernel,
+                        name,
+                        calls,
+                        Price { time_s: price.at_duty(priced.duty), ..price },
+                    );
                     executed_flops += calls * call.kernel.flops() / operator.imbalance;
                     memory_bytes += if call.route.is_none() { calls * call.kernel.bytes() } else { 0.0 };
                 }

@@ -14,8 +14,8 @@ use crate::pipeline::{RankMemory, Stage};
 
 /// Outside the allocator: the driver's context, loaded kernels and the collective library's buffers.
 const RUNTIME_GIB: f64 = 1.5;
-/// What a caching allocator still wastes after it has handed back all that it can, as a share of its use.
-const LEAST_WASTE: f64 = 0.01;
+/// The share of an allocator's cache that lies between live blocks, and so cannot be handed back.
+const STRANDED_CACHE: f64 = 0.2;
 /// A margin below this share of the capacity, either way, is within the model's error.
 const CLOSE_MARGIN: f64 = 0.05;
 
@@ -49,6 +49,8 @@ pub(super) struct RankPeak {
     /// Gathered weights, gradients on their way to a reduction, and libraries' workspaces.
     pub buffers: f64,
     pub reserved: f64,
+    /// The least that the allocator could get by with.
+    pub needed: f64,
     /// Each stage of the rank, with the micro-batches that it holds.
     pub in_flight: Vec<(usize, u64)>,
     /// Whether the gradients exist yet.
@@ -156,10 +158,6 @@ impl Step<'_> {
         gpu.memory_bytes() - if has_runtime { RUNTIME_GIB * GIB } else { 0.0 }
     }
 
-    fn least_reserved_bytes(&self, allocated: f64) -> f64 {
-        allocated * if self.has_caching_allocator() { 1.0 + LEAST_WASTE } else { 1.0 }
-    }
-
     pub(super) fn rank_peaks(&self) -> Vec<RankPeak> {
         self.ranks
             .iter()
@@ -180,20 +178,16 @@ impl Step<'_> {
             transient: scale * live.transient_bytes,
             buffers: lasting_buffers + gathered,
             reserved: 0.0,
+            needed: 0.0,
             in_flight: live.in_flight,
             // Autograd makes gradients as activations go, so the first micro-batch never holds both.
             has_gradients: plan.stack.master_weights == MasterWeights::InOptimizer
                 || plan.micro_batches() > 1,
         };
-        // Freed blocks are kept, and reused only for tensors of about their size on the same stream.
-        let largest_transients =
-            self.blocks_of(rank).map(|(kind, _)| self.blocks.get(kind).transient_bytes).fold(0.0, f64::max);
-        let wanted = in_passes.state.total()
-            + in_passes.activations * (1.0 + constant(Constant::ReserveOfActivations))
-            + in_passes.transient
-            + in_passes.buffers
-            + largest_transients * constant(Constant::ReserveOfTransients)
-            + gathered * constant(Constant::ReserveOfGathers);
+        let cached =
+            in_passes.activations * constant(Constant::ReserveOfActivations) + self.cached_bytes(rank);
+        let wanted =
+            RankPeak { has_gradients: true, in_flight: Vec::new(), ..in_passes }.allocated() + cached;
 
         let scratch = optimizer_workspace_bytes(rank.weights, plan);
         let in_optimizer = in_passes.state.total() + scratch + lasting_buffers;
@@ -209,8 +203,33 @@ impl Step<'_> {
             };
         }
         // Short of memory, the allocator hands back its cache before it fails.
-        peak.reserved = wanted.min(self.usable_bytes()).max(self.least_reserved_bytes(peak.allocated()));
+        peak.needed = peak.allocated() + STRANDED_CACHE * cached;
+        peak.reserved = wanted.min(self.usable_bytes()).max(peak.needed);
         peak
+    }
+
+    /// Freed blocks that the allocator keeps: it reuses them only for tensors of about their size on the
+    /// same stream.
+    fn cached_bytes(&self, rank: &Rank) -> f64 {
+        if !self.has_caching_allocator() {
+            return 0.0;
+        }
+        let plan = self.plan();
+        let (mut of_layers, mut of_loss, mut layer_weights) = (0.0f64, 0.0, 0.0f64);
+        for priced in self.blocks_of(rank).map(|(kind, _)| self.blocks.get(kind)) {
+            if priced.block.kind == BlockKind::Head {
+                of_loss = priced.transient_bytes;
+            } else if matches!(priced.block.kind, BlockKind::Layer { .. }) {
+                of_layers = of_layers.max(priced.transient_bytes);
+                layer_weights = layer_weights.max(priced.weights.total());
+            }
+        }
+        let staged = if plan.layout.sharding == Sharding::Fsdp { layer_weights } else { 0.0 };
+        // DeepSpeed copies weights and gradients into flat buffers, which leaves the first ones behind.
+        let flattened = if plan.stack.keeps_narrow_grads { rank.weights.total() } else { 0.0 };
+        of_layers * self.pricing.constant(Constant::ReserveOfTransients)
+            + of_loss * self.pricing.constant(Constant::ReserveOfLogits)
+            + (staged * self.pricing.constant(Constant::ReserveOfGathers) + flattened) * weight_bytes(plan)
     }
 
     pub fn memory_summary(&self) -> MemorySummary {
@@ -223,7 +242,7 @@ impl Step<'_> {
             capacity_bytes: self.plan().system.gpu.memory_bytes(),
             allocated_bytes,
             reserved_bytes: peaks.iter().map(|peak| peak.reserved).fold(0.0, f64::max),
-            margin_bytes: self.usable_bytes() - self.least_reserved_bytes(allocated_bytes),
+            margin_bytes: self.usable_bytes() - peaks.iter().map(|peak| peak.needed).fold(0.0, f64::max),
         }
     }
 }

@@ -1,17 +1,42 @@
 //! From a kernel's isolated time to its time inside a long job on a given stack.
 
 use flopcast_core::system::DeviceArchitecture;
-use flopcast_core::{Attention, AttentionAlgorithm, Collective, Cost, CostModel, Kernel, Load, Origin};
+use flopcast_core::units::MICROSECOND;
+use flopcast_core::{
+    Attention, AttentionAlgorithm, Collective, CostModel, DType, Gemm, Kernel, Load, Origin,
+};
 use flopcast_cost::Costs;
 use flopcast_model::Plan;
 use flopcast_model::job::{MoeDispatcher, StackDate};
-use flopcast_model::lowering::{Call, Lane};
+use flopcast_model::lowering::{Call, Lane, Operator, Route, Work};
 use flopcast_model::stack::Launch;
 
 use super::{Calibration, Constant};
 
 /// Kernel libraries are taken to be as fast as the modelled ones from here on.
 const MODELLED_LIBRARIES: StackDate = StackDate::new(2026, 1);
+
+/// The time of one kernel inside a job.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Price {
+    /// At the clocks that it was timed or modelled at.
+    pub time_s: f64,
+    /// What the power cap adds if matrix kernels run without a pause.
+    pub throttling_s: f64,
+    pub origin: Origin,
+}
+
+impl Price {
+    /// Power is capped on average, so clocks fall with `duty`: the share of the time in matrix kernels.
+    pub fn at_duty(self, duty: f64) -> f64 {
+        self.time_s + duty * self.throttling_s
+    }
+
+    fn scale(&mut self, factor: f64) {
+        self.time_s *= factor;
+        self.throttling_s *= factor;
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Pricing<'a> {
@@ -34,49 +59,103 @@ impl Pricing<'_> {
         self.architecture() != DeviceArchitecture::Cpu
     }
 
-    /// One run of `call`.
-    pub fn call(&self, call: &Call) -> Cost {
-        let (Kernel::Collective(collective), Some(route)) = (&call.kernel, call.route) else {
-            return self.compute(&call.kernel);
-        };
-        let in_job = match (route.lane, self.plan.layout.moe_dispatcher) {
-            (Lane::Ep, MoeDispatcher::Deepep) => Constant::DeepepInJob,
-            (Lane::Ep, _) => Constant::AllToAllInJob,
-            _ => Constant::CollectiveInJob,
-        };
-        self.collective_slowed_by(in_job, collective, route.stride)
+    fn is_rocm(&self) -> bool {
+        use DeviceArchitecture::*;
+        matches!(self.architecture(), Cdna2 | Cdna3 | Cdna4)
     }
 
-    pub fn collective(&self, collective: &Collective, stride: u64) -> Cost {
-        self.collective_slowed_by(Constant::CollectiveInJob, collective, stride)
+    fn on_rocm(&self, constant: Constant) -> f64 {
+        if self.is_rocm() { self.constant(constant) } else { 1.0 }
     }
 
-    fn collective_slowed_by(&self, in_job: Constant, collective: &Collective, stride: u64) -> Cost {
-        let cost = self.costs.collective_in_job(collective, stride);
-        Cost { time_s: cost.time_s * self.constant(in_job) * self.calibration.communication, ..cost }
+    /// What stays exposed of a data-parallel collective or a pipeline send that runs beside compute.
+    pub fn background_cost(&self) -> f64 {
+        self.constant(match self.architecture() {
+            DeviceArchitecture::Tpu => Constant::TpuOverlapCost,
+            _ if self.is_rocm() => Constant::RocmOverlapCost,
+            _ => Constant::DpOverlapCost,
+        })
     }
 
-    pub fn compute(&self, kernel: &Kernel) -> Cost {
-        let cost = self.costs.cost(kernel);
-        let mut factor = self.calibration.compute;
-        if self.is_accelerator() {
-            factor *= self.job_slowdown(kernel);
-            if cost.load == Load::Burst {
-                factor *= self.sustained_slowdown(kernel);
+    /// One run of a call of `operator`.
+    pub fn call(&self, operator: &Operator, call: &Call) -> Price {
+        if let (Kernel::Collective(collective), Some(route)) = (&call.kernel, call.route) {
+            return self.layer_collective(collective, route);
+        }
+        let mut price = self.compute(&call.kernel);
+        if let (Kernel::Gemm(gemm) | Kernel::GroupedGemm(gemm), true) = (&call.kernel, self.is_accelerator())
+        {
+            if operator.weights.expert {
+                price.scale(self.constant(Constant::RaggedExperts));
             }
-            // A profile already holds the user's own libraries.
-            if cost.origin == Origin::Modelled {
-                factor *= self.library_slowdown(kernel);
+            if call.work == Work::WeightGrad && self.plan.stack.fused_grad_accumulation {
+                price.time_s += self.accumulation_s(gemm);
             }
         }
-        Cost { time_s: cost.time_s * factor, ..cost }
+        price
+    }
+
+    /// A benchmark's GEMM writes 16 bits; this one reads and writes the gradient buffer.
+    fn accumulation_s(&self, gemm: &Gemm) -> f64 {
+        let extra_bytes =
+            2.0 * self.plan.workload.grad_dtype.bytes() as f64 - gemm.dtype.widened().bytes() as f64;
+        let time_s = extra_bytes.max(0.0) * gemm.batch as f64 * gemm.m as f64 * gemm.n as f64
+            / self.plan.system.gpu.memory_bytes_per_s();
+        time_s * self.constant(Constant::GradAccumulation) * self.calibration.compute
+    }
+
+    fn layer_collective(&self, collective: &Collective, route: Route) -> Price {
+        let crosses_network = collective.gpus * route.stride > self.plan.system.node.domain_gpus();
+        let on_network = if crosses_network { self.constant(Constant::NetworkDispatch) } else { 1.0 };
+        let dispatcher =
+            |constant| self.constant(constant) * self.on_rocm(Constant::RocmDispatch) * on_network;
+        let mut price = self.collective(collective, route.stride);
+        price.scale(match (route.lane, self.plan.layout.moe_dispatcher) {
+            (Lane::Ep, MoeDispatcher::Deepep) => dispatcher(Constant::DeepepInJob),
+            (Lane::Ep, _) => dispatcher(Constant::AllToAllInJob),
+            _ => self.constant(Constant::CollectiveInJob),
+        });
+        price.time_s +=
+            self.constant(Constant::CollectiveSkew) * MICROSECOND * self.calibration.communication;
+        price
+    }
+
+    /// A collective outside the layers, which is queued ahead and so waits for nobody.
+    pub fn collective(&self, collective: &Collective, stride: u64) -> Price {
+        let cost = self.costs.collective_in_job(collective, stride);
+        Price { time_s: cost.time_s * self.calibration.communication, throttling_s: 0.0, origin: cost.origin }
+    }
+
+    pub fn compute(&self, kernel: &Kernel) -> Price {
+        let cost = self.costs.cost(kernel);
+        let mut price = Price { time_s: cost.time_s, throttling_s: 0.0, origin: cost.origin };
+        if self.is_accelerator() {
+            if cost.load == Load::Burst {
+                price.throttling_s = cost.time_s * (self.sustained_slowdown(kernel) - 1.0);
+                price.time_s += self.memory_stall_s(kernel);
+            }
+            price.scale(self.job_slowdown(kernel));
+            // A profile already holds the user's own libraries.
+            if cost.origin == Origin::Modelled {
+                price.scale(self.library_slowdown(kernel));
+            }
+        }
+        price.scale(self.calibration.compute);
+        price
     }
 
     /// What the job asks of a kernel beyond what a benchmark of its shape does.
     fn job_slowdown(&self, kernel: &Kernel) -> f64 {
+        let launch = self.plan.stack.launch;
         let own = match kernel {
-            Kernel::GroupedGemm(_) => self.constant(Constant::RaggedExperts),
-            Kernel::Stream(_) => self.constant(Constant::StreamInJob),
+            Kernel::Stream(_) => self.constant(match launch {
+                Launch::Eager => Constant::StreamInJob,
+                Launch::Compiled => Constant::CompiledStream,
+                Launch::WholeStep => Constant::XlaStream,
+            }),
+            Kernel::Gemm(gemm) | Kernel::GroupedGemm(gemm) if gemm.dtype == DType::Mxfp8 => {
+                self.constant(Constant::BlockScaling)
+            }
             Kernel::Attention(attention)
                 if is_flash(attention) && self.plan.model.attention_dropout > 0.0 =>
             {
@@ -84,17 +163,31 @@ impl Pricing<'_> {
             }
             _ => 1.0,
         };
-        let is_xla_on_gpu =
-            self.plan.stack.launch == Launch::WholeStep && self.architecture() != DeviceArchitecture::Tpu;
+        let is_xla_on_gpu = launch == Launch::WholeStep && self.architecture() != DeviceArchitecture::Tpu;
         own * if is_xla_on_gpu { self.constant(Constant::XlaOnGpu) } else { 1.0 }
+    }
+
+    /// A TPU has no cache: its matrix units wait whenever the compiler's tiles are not there yet.
+    fn memory_stall_s(&self, kernel: &Kernel) -> f64 {
+        match kernel {
+            Kernel::Gemm(gemm) | Kernel::GroupedGemm(gemm)
+                if self.architecture() == DeviceArchitecture::Tpu =>
+            {
+                self.constant(Constant::TpuMemoryStall) * gemm.bytes()
+                    / self.plan.system.gpu.memory_bytes_per_s()
+            }
+            _ => 0.0,
+        }
     }
 
     /// The clocks that matrix cores lose once the power cap bites.
     fn sustained_slowdown(&self, kernel: &Kernel) -> f64 {
         use DeviceArchitecture::*;
-        let dtype = match kernel {
-            Kernel::Gemm(gemm) | Kernel::GroupedGemm(gemm) => gemm.dtype,
-            Kernel::Attention(attention) => attention.dtype,
+        let of_kernel = match kernel {
+            Kernel::Gemm(gemm) | Kernel::GroupedGemm(gemm) if gemm.dtype.is_8_bit() => {
+                self.constant(Constant::Sustained8Bit)
+            }
+            Kernel::Gemm(_) | Kernel::GroupedGemm(_) | Kernel::Attention(_) => 1.0,
             Kernel::Stream(_) | Kernel::Collective(_) => return 1.0,
         };
         let of_architecture = match self.architecture() {
@@ -107,21 +200,16 @@ impl Pricing<'_> {
             Tpu => Constant::SustainedTpu,
             Cpu => return 1.0,
         };
-        let of_format = if dtype.is_8_bit() { self.constant(Constant::Sustained8Bit) } else { 1.0 };
-        (self.constant(Constant::Sustained) * self.constant(of_architecture) * of_format).max(1.0)
+        (self.constant(Constant::Sustained) * self.constant(of_architecture) * of_kernel).max(1.0)
     }
 
     /// How much slower the job's libraries are than today's, which the kernel models describe.
     fn library_slowdown(&self, kernel: &Kernel) -> f64 {
         use DeviceArchitecture::*;
-        let yearly = match self.architecture() {
-            Cdna2 | Cdna3 | Cdna4 => self.constant(Constant::RocmAgeing),
-            Ampere | Hopper | Blackwell => self.constant(Constant::CudaAgeing),
-            Tpu | Cpu => 0.0,
-        };
+        let yearly = if self.is_rocm() { self.constant(Constant::RocmAgeing) } else { 0.0 };
         let age = 1.0 + yearly * MODELLED_LIBRARIES.years_since(self.plan.workload.stack_date).max(0.0);
-        // On older GPUs the portable kernel is the best there is, and so the one modelled.
-        let has_tuned_attention = matches!(self.architecture(), Cdna3 | Cdna4 | Hopper | Blackwell);
+        // On older GPUs the portable kernel is the one modelled, and on Blackwell every stack calls cuDNN.
+        let has_tuned_attention = matches!(self.architecture(), Cdna3 | Cdna4 | Hopper);
         match kernel {
             Kernel::Attention(attention)
                 if is_flash(attention) && has_tuned_attention && !self.plan.stack.vendor_attention =>
@@ -147,7 +235,7 @@ impl Pricing<'_> {
             }
             _ => one,
         };
-        microseconds * flopcast_core::units::MICROSECOND * self.calibration.host
+        microseconds * MICROSECOND * self.on_rocm(Constant::RocmLaunch) * self.calibration.host
     }
 }
 

@@ -140,7 +140,7 @@ impl<'a> Step<'a> {
         let send_s = send.time_s(self.pricing);
         let fixed_s = self.pricing.constant(Constant::PipelineHandoff) * flopcast_core::units::MICROSECOND;
         let is_async = self.plan().stack.async_pipeline_sends;
-        let cost = if is_async { self.pricing.constant(Constant::DpOverlapCost) } else { 1.0 };
+        let cost = if is_async { self.pricing.background_cost() } else { 1.0 };
         ((1.0 - cost) * send_s, cost * send_s + fixed_s)
     }
 

@@ -5,21 +5,34 @@ use std::collections::BTreeMap;
 use flopcast_refit::{Parameter, fit, significant};
 use flopcast_sim::training::{Calibration, Constant, Constants, ConstantsFile, Step};
 use flopcast_sim::validation::Case;
+use rayon::prelude::*;
 
 /// Errors below these, in natural logarithms, are put down to what a run does not state.
 const TIME_NOISE: f64 = 0.04;
 const MEMORY_NOISE: f64 = 0.02;
 const DIGITS: usize = 3;
+/// The step of a numerical derivative, in spreads.
+const NUDGE: f64 = 0.1;
 
-const MEMORY_CONSTANTS: [Constant; 4] = [
+const MEMORY_CONSTANTS: [Constant; 5] = [
+    Constant::ReserveOfLogits,
     Constant::LibraryWorkspace,
     Constant::ReserveOfActivations,
     Constant::ReserveOfTransients,
     Constant::ReserveOfGathers,
 ];
 
-/// Fits time on the `cases` that `is_timed` picks, and memory on all of them, starting from the priors.
-pub fn fit_constants(file: &ConstantsFile, cases: &[&Case], is_timed: impl Fn(&Case) -> bool) -> Constants {
+/// Fits time on the `cases` that `is_timed` picks, and memory on all of them.
+///
+/// Each of the `rounds` makes the model linear about the last constants, and fits that in full. The first
+/// starts from `start`; the result does not depend on it once there are rounds enough.
+pub fn fit_constants(
+    file: &ConstantsFile,
+    start: Constants,
+    rounds: usize,
+    cases: &[&Case],
+    is_timed: impl Fn(&Case) -> bool,
+) -> Constants {
     let (of_memory, of_time): (Vec<Constant>, Vec<Constant>) =
         Constant::ALL.iter().partition(|constant| MEMORY_CONSTANTS.contains(constant));
     let timed = weighted(
@@ -28,23 +41,24 @@ pub fn fit_constants(file: &ConstantsFile, cases: &[&Case], is_timed: impl Fn(&C
     let sized = weighted(cases.iter().copied().filter(|case| {
         case.run.measured.peak_allocated_gib.or(case.run.measured.peak_reserved_gib).is_some()
     }));
-    let constants = fit_some(file, file.values(), &of_time, TIME_NOISE, &timed, |case, step| {
-        case.run
-            .measured
-            .step_time_s
-            .map(|measured_s| (step.time_s() / measured_s).ln())
-            .into_iter()
-            .collect()
-    });
-    fit_some(file, constants, &of_memory, MEMORY_NOISE, &sized, |case, step| {
-        let (measured, memory) = (&case.run.measured, step.memory_without_remedies());
-        let rank = memory.rank_read(measured.memory_rank);
-        let pairs = [
-            (rank.peak_allocated_gib, measured.peak_allocated_gib),
-            (rank.peak_reserved_gib, measured.peak_reserved_gib),
-        ];
-        pairs.into_iter().filter_map(|(projected, measured)| Some((projected / measured?).ln())).collect()
+    (0..rounds).fold(start, |constants, _| {
+        let constants = fit_some(file, constants, &of_time, TIME_NOISE, &timed, time_errors);
+        fit_some(file, constants, &of_memory, MEMORY_NOISE, &sized, memory_errors)
     })
+}
+
+fn time_errors(case: &Case, step: &Step) -> Vec<f64> {
+    case.run.measured.step_time_s.map(|measured_s| (step.time_s() / measured_s).ln()).into_iter().collect()
+}
+
+fn memory_errors(case: &Case, step: &Step) -> Vec<f64> {
+    let (measured, memory) = (&case.run.measured, step.memory_without_remedies());
+    let rank = memory.rank_read(measured.memory_rank);
+    let pairs = [
+        (rank.peak_allocated_gib, measured.peak_allocated_gib),
+        (rank.peak_reserved_gib, measured.peak_reserved_gib),
+    ];
+    pairs.into_iter().filter_map(|(projected, measured)| Some((projected / measured?).ln())).collect()
 }
 
 /// Runs of one family share whatever it does not state, so n of them count as the square root of n.
@@ -76,7 +90,7 @@ fn fit_some(
             high: entry.range[1],
         })
         .collect();
-    let values = fit(&parameters, noise, |values| {
+    let residuals = |values: &[f64]| -> Vec<f64> {
         let calibration = Calibration::of(with(values));
         let weighted = |&(case, weight): &(&Case, f64)| {
             case.with_step(&calibration, |step| errors(case, step))
@@ -84,6 +98,26 @@ fn fit_some(
                 .map(move |error| weight * error)
         };
         cases.iter().flat_map(weighted).collect()
+    };
+    let centre: Vec<f64> = free.iter().map(|&constant| others[constant]).collect();
+    let at_centre = residuals(&centre);
+    let slopes: Vec<Vec<f64>> = (parameters.par_iter().enumerate())
+        .map(|(index, parameter)| {
+            let (mut nudged, nudge) = (centre.clone(), NUDGE * parameter.spread);
+            nudged[index] += nudge;
+            residuals(&nudged)
+                .iter()
+                .zip(&at_centre)
+                .map(|(after, before)| (after - before) / nudge)
+                .collect()
+        })
+        .collect();
+    let values = fit(&parameters, noise, |values| {
+        let mut linear = at_centre.clone();
+        for ((slopes, value), centre) in slopes.iter().zip(values).zip(&centre) {
+            linear.iter_mut().zip(slopes).for_each(|(residual, slope)| *residual += slope * (value - centre));
+        }
+        linear
     });
     with(&values.iter().map(|&value| significant(value, DIGITS)).collect::<Vec<_>>())
 }

@@ -20,24 +20,32 @@ const CONSTANTS: &str = "profiles/constants/steps.toml";
 const HEADER: &str = "# The constants of a training step. scripts/refit writes each `value` and the first two tables;\n\
                       # the rest is stated beforehand.\n\n";
 
-/// Its scaling series checks the Frontier case study, so its step times are never fitted on.
-const CHECKING_FAMILY: &str = "lumi-megds-2023";
+/// The scaling series that checks the Frontier case study, whose step times are never fitted on.
+const CHECKING_SERIES: &str = "mi250x-bloom-175b";
+
+const ROUNDS: usize = 5;
+/// These start from the whole fit, which is near.
+const ROUNDS_WITHOUT_A_FAMILY: usize = 2;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut file: ConstantsFile = toml::from_str(&std::fs::read_to_string(CONSTANTS)?)?;
     let cases = read_cases()?;
-    let fit_without = |family: &str, file: &ConstantsFile| {
+    let fit_without = |family: &str, file: &ConstantsFile, start, rounds| {
         let others = cases.iter().filter(|case| case.run.family != family);
-        fit_constants(file, &others.collect::<Vec<_>>(), |case| case.run.family != CHECKING_FAMILY)
+        fit_constants(file, start, rounds, &others.collect::<Vec<_>>(), |case| {
+            !case.run.id.starts_with(CHECKING_SERIES)
+        })
     };
-    let constants = fit_without("", &file);
+    let mut priors = file.values();
+    file.constants.iter().for_each(|(&constant, entry)| priors[constant] = entry.prior);
+    let constants = fit_without("", &file, priors, ROUNDS);
     print_errors("in the fit", &score(&cases, constants), &score_anchored(&cases, constants));
 
     if !std::env::args().any(|argument| argument == "--quick") {
         let (mut plain, mut anchored) = (Vec::new(), Vec::new());
         for family in cases.iter().map(|case| &case.run.family).collect::<BTreeSet<_>>() {
             let own: Vec<Case> = cases.iter().filter(|case| case.run.family == *family).cloned().collect();
-            let constants = fit_without(family, &file);
+            let constants = fit_without(family, &file, constants, ROUNDS_WITHOUT_A_FAMILY);
             plain.extend(score(&own, constants));
             anchored.extend(score_anchored(&own, constants));
         }
@@ -86,7 +94,16 @@ fn print_errors(title: &str, plain: &[RunResult], anchored: &[RunResult]) {
             println!("  {name:<20} {:5.1}% over {count} runs", 100.0 * mean_abs_error);
         }
     }
-    for (name, figure) in [("fit verdict", all.fit_accuracy), ("rank correlation", all.rank_correlation)] {
+    for family in &all.by_family {
+        let errors = plain.iter().filter(|run| run.family == family.name).filter_map(|run| run.error);
+        let errors: Vec<String> = errors.map(|error| format!("{:+.0}", 100.0 * error)).collect();
+        println!("  {:<28} {}", family.name, errors.join(" "));
+    }
+    for (name, figure) in [
+        ("out of memory", all.oom_accuracy),
+        ("fit verdict", all.fit_accuracy),
+        ("rank correlation", all.rank_correlation),
+    ] {
         println!("  {name:<20} {:6.3}", figure.unwrap_or(f64::NAN));
     }
 }
