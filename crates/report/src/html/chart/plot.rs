@@ -277,6 +277,7 @@ impl From<Plot> for Chart {
             };
             remark = format!("{} of {} points are drawn; {why}.", format::count(drawn), format::count(all));
         }
-        Self { height, left, right: 20, legend: legend(&series), remark, shapes }
+        let right = frame.x.overhang();
+        Self { height, left: left.max(right), right, legend: legend(&series), remark, shapes }
     }
 }

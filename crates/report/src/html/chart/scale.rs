@@ -28,7 +28,7 @@ impl<'a> Scale<'a> {
             })
             .unwrap_or((1.0, 1.0));
         if axis.log {
-            let room = (high / low).powf(margin).max((2.0 * low / high).sqrt());
+            let room = (high / low).powf(margin).max((1.15 * low / high).sqrt());
             return Self { axis, low: low / room, high: high * room };
         }
         // Ticks closer than this would all read the same in three digits.
@@ -94,6 +94,15 @@ impl<'a> Scale<'a> {
             if base > 2.0 && self.high / self.low < 300.0 { &[1.0, 2.0, 5.0] } else { &[1.0] };
         let powers = (first..=last).filter(|power| power % ((last - first) / 8 + 1) == 0);
         powers.flat_map(|power| factors.iter().map(move |factor| factor * base.powi(power) * unit)).collect()
+    }
+
+    /// The pixels that labels along the bottom need beyond each end, on a phone.
+    pub fn overhang(&self) -> u32 {
+        let beyond = |tick: f64| {
+            let to_edge = self.share(tick).min(1.0 - self.share(tick)) * NARROW;
+            (text_width(&self.axis.tick_label(tick)) / 2).saturating_sub(to_edge as u32)
+        };
+        self.ticks().into_iter().map(beyond).fold(20, u32::max)
     }
 
     /// Draws the axis along the bottom of a drawing, and returns the height down to its last line.

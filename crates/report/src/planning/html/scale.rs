@@ -48,7 +48,7 @@ fn add_cards(page: &mut Page, result: &ScaleResult) {
     };
     let Some(point) = result.points.iter().max_by(order) else { return };
     let cluster = Card::new(
-        if point.fits { "Largest that fits" } else { "Largest; does not fit" },
+        if point.fits { "At its largest" } else { "Does not fit on" },
         format::count(point.gpus),
     );
     page.card(cluster.detail(format!("× {}", point.system)).tone(if point.fits {
