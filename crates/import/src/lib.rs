@@ -8,9 +8,10 @@ pub mod timings;
 
 pub use document::read_own;
 
-/// Property tests draw the same cases on every run. `PROPTEST_CASES` makes the run longer.
+/// Property tests draw the same cases on every run. `scripts/fuzz-readers` draws more, and others.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    let seed = std::env::var("FUZZ_SEED").map_or(1, |seed| seed.parse().unwrap());
+    Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
 }

@@ -118,6 +118,14 @@ fn parse_yaml_flow(text: &str) -> Option<(Value, Option<String>)> {
     if first_key.starts_with('"') { None } else { parse_yaml(text).ok() }
 }
 
+/// The keys of a job or a system.
+pub fn to_table(value: &impl serde::Serialize) -> Table {
+    match serde_json::to_value(value) {
+        Ok(Value::Object(table)) => table,
+        _ => unreachable!("jobs and systems are tables with text keys"),
+    }
+}
+
 /// Merges tables key by key; any other value of `over` replaces that of `base`.
 pub fn merge(base: &mut Table, over: Table) {
     for (key, value) in over {

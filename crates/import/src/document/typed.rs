@@ -52,6 +52,10 @@ impl de::Error for Fault {
         }
     }
 
+    fn invalid_type(found: de::Unexpected<'_>, wanted: &dyn de::Expected) -> Self {
+        Self::new(format!("{} is of the wrong kind", excerpt(&found.to_string())), format!("use {wanted}"))
+    }
+
     fn invalid_value(found: de::Unexpected<'_>, wanted: &dyn de::Expected) -> Self {
         Self::new(format!("{found} is out of range"), format!("use a value that fits {wanted}"))
     }
@@ -139,6 +143,13 @@ impl<'de> Deserializer<'de> for Lenient<'_> {
         visitor.visit_u64(self.whole_number()?)
     }
 
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let whole = self.number().filter(|number| number.fract() == 0.0);
+        visitor.visit_i64(
+            whole.ok_or_else(|| self.is_not("a whole number", "use a whole number, in digits"))? as i64,
+        )
+    }
+
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         let fix = "use a finite number, with a decimal point and no unit";
         visitor.visit_f64(self.number().ok_or_else(|| self.is_not("a number", fix))?)
@@ -190,7 +201,7 @@ impl<'de> Deserializer<'de> for Lenient<'_> {
     same_as!(deserialize_string: deserialize_str);
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 i128 u128 char bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct enum
+        i8 i16 i32 i128 u128 char bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct enum
         identifier ignored_any
     }
 }

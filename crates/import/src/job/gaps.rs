@@ -3,7 +3,7 @@
 use flopcast_core::{InputError, System};
 
 use super::{Draft, load_system, model, system};
-use crate::document::{Settings, Source};
+use crate::document::{Settings, Source, to_table};
 
 /// Taken where no system is known yet.
 const USUAL_NODE_GPUS: u64 = 8;
@@ -58,7 +58,14 @@ impl Draft {
             self.set(KEY, loaded.name.as_str(), &source.unwrap_or_default());
         }
         let changes = self.settings.clone().take_prefixed("system.");
-        system::with_changes(loaded, &changes).map(Some).map_err(|error| self.settings.blame(error))
+        let changed = system::with_changes(loaded, &changes).map_err(|error| self.settings.blame(error))?;
+        // Numbers from a flag are text until here.
+        let checked = Settings::of_table(to_table(&changed), &Source::default());
+        for (key, setting) in changes.iter() {
+            let value = checked.setting(key).map_or(&setting.value, |checked| &checked.value);
+            self.set(&format!("system.{key}"), value.clone(), &setting.source);
+        }
+        Ok(Some(changed))
     }
 
     fn fill_batches(&mut self, gpus: u64) -> Result<(), InputError> {

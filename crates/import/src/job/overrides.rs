@@ -79,6 +79,13 @@ impl Overrides {
                 self.drop_dependents(draft, dependents, &Source::named(key));
             }
         }
+        let schedule = self.settings.word("parallel.schedule")?;
+        if !["", "1f1b", "interleaved", &draft.settings.word("parallel.schedule")?]
+            .contains(&schedule.as_str())
+        {
+            // The other schedules have their own number of chunks.
+            self.drop_dependents(draft, &["parallel.chunk_layers"], &Source::named("parallel.schedule"));
+        }
         draft.settings.extend(self.settings.clone());
         if let Some((precision, source)) = &self.precision {
             let serves = draft.is_serving || draft.settings.has_prefixed("serving.");

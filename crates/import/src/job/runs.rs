@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::detect::{self, Content};
 use super::{Draft, native};
-use crate::document::{Document, Source, typed};
+use crate::document::{Document, Source, to_table, typed};
 use crate::text::Lines;
 
 /// The runs in a file. A log must state its whole job, the system too.
@@ -20,9 +20,7 @@ pub fn load_runs(path: &Path) -> Result<Vec<Run>, InputError> {
 /// Runs to anchor `job` on, and warnings. What a log leaves out, such as its system, is taken from `job`.
 pub fn load_anchors(path: &Path, job: &Job) -> Result<(Vec<Run>, Vec<String>), InputError> {
     let mut target = Draft::default();
-    if let Ok(Value::Object(tables)) = serde_json::to_value(job) {
-        target.settings.insert_leaves("", tables, &|_| Source::named("the job"));
-    }
+    target.settings.insert_leaves("", to_table(job), &|_| Source::named("the job"));
     let runs = load(path, |mut draft| {
         target
             .warnings

@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use flopcast_core::{InputError, System};
 use flopcast_cost::systems;
-use serde_json::Value;
 
-use crate::document::{Document, MAX_DEPTH, Settings, Source, Table, merge, typed};
+use crate::document::{Document, MAX_DEPTH, Settings, Source, Table, merge, to_table, typed};
 
 /// A preset, or a TOML, YAML or JSON file that may `extends` a preset or another file.
 pub fn load_system(name_or_path: &str) -> Result<System, InputError> {
@@ -73,11 +72,4 @@ fn checked(key: &str, table: Table) -> Result<System, InputError> {
     let system: System = typed(key, &table.into())?;
     system.validate()?;
     Ok(system)
-}
-
-fn to_table(system: &System) -> Table {
-    match serde_json::to_value(system) {
-        Ok(Value::Object(table)) => table,
-        _ => unreachable!("a system is a table with text keys"),
-    }
 }

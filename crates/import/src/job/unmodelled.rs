@@ -17,7 +17,7 @@ pub enum Refused {
     Encoder,
 }
 
-/// `evidence` is the name or value that shows the architecture.
+/// `evidence` is the name that shows the architecture, if there is one.
 pub fn refuse(kind: Refused, key: &str, evidence: &str) -> InputError {
     let what = match kind {
         Refused::Mamba => "has Mamba (state-space) layers",
@@ -27,7 +27,9 @@ pub fn refuse(kind: Refused, key: &str, evidence: &str) -> InputError {
         Refused::Diffusion => "is a diffusion model",
         Refused::Encoder => "has an encoder",
     };
-    let problem = format!("`{}` {what}, which flopcast does not model", excerpt(evidence));
+    let subject =
+        if evidence.is_empty() { "the model".to_owned() } else { format!("`{}`", excerpt(evidence)) };
+    let problem = format!("{subject} {what}, which flopcast does not model");
     InputError::new(
         key,
         problem,

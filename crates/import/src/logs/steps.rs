@@ -67,7 +67,8 @@ impl Steps {
             });
         }
         let half = self.samples.len() / 2;
-        let settled = quartiles(&self.samples[half..])[1];
+        let late = sorted(&self.samples[half..]);
+        let settled = late[late.len() / 2];
         let warm_up =
             self.samples[..half].iter().take_while(|&&time| time > settled * WARM_UP_SLOWDOWN).count();
         let [low, median, high] = quartiles(&self.samples[warm_up..]);
@@ -76,9 +77,14 @@ impl Steps {
     }
 }
 
-fn quartiles(times: &[f64]) -> [f64; 3] {
+fn sorted(times: &[f64]) -> Vec<f64> {
     let mut sorted = times.to_vec();
     sorted.sort_by(f64::total_cmp);
+    sorted
+}
+
+fn quartiles(times: &[f64]) -> [f64; 3] {
+    let sorted = sorted(times);
     [0.25, 0.5, 0.75].map(|share| {
         let place = share * (sorted.len() - 1) as f64;
         let (below, above) = (sorted[place.floor() as usize], sorted[place.ceil() as usize]);

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::system::is_system_file;
 use super::{Draft, Overrides, ReadOptions, detect, load_system, native};
-use crate::document::{Settings, Source, Table, value_of_argument};
+use crate::document::{Settings, Source, Table, to_table, value_of_argument};
 use crate::text::{Lines, excerpt};
 
 const NOTE: &str = "# flopcast: ";
@@ -62,13 +62,6 @@ pub fn export(job: &Job, system: &System, target: Target) -> Result<Exported, In
     with_notes(&settings, &keys_of(&plan.job(), system)?, target)
 }
 
-fn to_table(value: &impl Serialize) -> Table {
-    match serde_json::to_value(value) {
-        Ok(Value::Object(table)) => table,
-        _ => unreachable!("jobs and systems are tables with text keys"),
-    }
-}
-
 /// The job's tables, and the keys in which `system` differs from its file.
 fn tables_of(job: &Job, system: &System) -> Result<Table, InputError> {
     let flat = |system: &System| Settings::of_table(to_table(system), &Source::default());
@@ -95,13 +88,17 @@ fn toml_text(job: &Job, system: &System) -> Result<Exported, InputError> {
 fn with_notes(settings: &str, wanted: &Settings, target: Target) -> Result<Exported, InputError> {
     /// A note can change other keys' defaults, which takes another round.
     const ROUNDS: usize = 4;
-    let mut noted = BTreeSet::from(["cluster.system".to_owned(), "cluster.gpus".to_owned()]);
+    let mut noted = BTreeSet::from(["cluster.system".to_owned()]);
+    if target == Target::Primus {
+        // Its reader would otherwise take the GPUs from the environment, or guess them.
+        noted.extend(["cluster.gpus".to_owned(), "cluster.gpus_per_node".to_owned()]);
+    }
     let value =
         |keys: &Settings, key: &str| keys.setting(key).map_or(Value::Null, |setting| setting.value.clone());
     let write = |noted: &BTreeSet<String>| {
         let notes: String = noted.iter().map(|key| format!("{NOTE}{key}={}\n", value(wanted, key))).collect();
         format!(
-            "{settings}\n# For flopcast, which reads this file back; {target} has no settings for these.\n{notes}"
+            "{settings}\n# For flopcast, which reads this file back: what the settings above don't say.\n{notes}"
         )
     };
     for _ in 0..ROUNDS {

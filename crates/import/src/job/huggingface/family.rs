@@ -98,5 +98,5 @@ fn refuse_unmodelled(config: &Settings, model_type: &str) -> Result<(), InputErr
     } else {
         return Ok(());
     };
-    Err(refuse(kind, "model_type", if model_type.is_empty() { "this model" } else { model_type }))
+    Err(refuse(kind, "model_type", model_type))
 }

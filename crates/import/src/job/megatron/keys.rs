@@ -26,7 +26,7 @@ pub const VALUED: &[&str] = &[
 ];
 
 /// Arguments whose value is often a path from a variable, so that a script may lack it.
-const PATHS: &[&str] = &["deepspeed_config", "tokenizer_model", "tokenizer_type"];
+const PATHS: &[&str] = &["deepspeed_config", "merge_file", "tokenizer_model", "tokenizer_type"];
 
 /// Arguments that take no value, and that flopcast reads.
 #[rustfmt::skip]
@@ -125,7 +125,8 @@ pub fn is_known(key: &str) -> bool {
 
 /// The argument that an unknown `key` is a slip of the pen for.
 pub fn misspelling_of(key: &str) -> Option<&'static str> {
-    const REAL_NEIGHBOURS: [&str; 3] = ["decoder_num_layers", "decoder_seq_length", "use_flash_attn_v3"];
+    const REAL_NEIGHBOURS: [&str; 4] =
+        ["top_k", "decoder_num_layers", "decoder_seq_length", "use_flash_attn_v3"];
     let allowed = key.len() / 10;
     let is_near = |known: &&str| {
         known.len().abs_diff(key.len()) <= 2 && strsim::damerau_levenshtein(key, known) <= allowed.clamp(1, 2)

@@ -51,13 +51,16 @@ fn refuse_unmodelled(arguments: &Settings) -> Result<(), InputError> {
     ];
     for key in keys::NAME_THE_ARCHITECTURE {
         let Some(setting) = arguments.setting(key) else { continue };
-        let name = setting.value.as_str().map_or_else(|| setting.value.to_string(), str::to_owned);
-        if let Some((_, kind)) = NAMES.iter().find(|(mark, _)| name.to_lowercase().contains(mark)) {
+        // A `spec` is a module and a name in it.
+        let last = setting.value.as_array().and_then(|parts| parts.last()).unwrap_or(&setting.value);
+        let name = last.as_str().unwrap_or_default().to_owned();
+        let whole = setting.value.to_string().to_lowercase();
+        if let Some((_, kind)) = NAMES.iter().find(|(mark, _)| whole.contains(mark)) {
             return Err(arguments.blame(refuse(*kind, key, &name)));
         }
     }
     match keys::REFUSED.iter().find(|(key, _)| is_used(arguments, key)) {
-        Some((key, kind)) => Err(arguments.blame(refuse(*kind, key, "this model"))),
+        Some((key, kind)) => Err(arguments.blame(refuse(*kind, key, ""))),
         None => Ok(()),
     }
 }

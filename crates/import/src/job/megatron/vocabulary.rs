@@ -5,6 +5,8 @@ use flopcast_core::InputError;
 use crate::job::translate::Translator;
 use crate::text::excerpt;
 
+const GPT2_VOCABULARY: u64 = 50_257;
+
 /// The vocabulary of the published model whose name has the mark, without `-` and `_`. The first match counts.
 const BY_NAME: [(&str, u64); 24] = [
     ("distillqwen1.5b", 151_936),
@@ -29,7 +31,7 @@ const BY_NAME: [(&str, u64); 24] = [
     ("minimaxm2", 200_064),
     ("gemma2", 256_000),
     ("gptneox", 50_432),
-    ("gpt2", 50_257),
+    ("gpt2", GPT2_VOCABULARY),
     ("bloom", 250_880),
 ];
 
@@ -47,8 +49,11 @@ pub fn read(to: &mut Translator<'_>) -> Result<(), InputError> {
         if let Some((_, size)) = BY_NAME.iter().find(|(mark, _)| folded.contains(mark)) {
             let source = to.source(key).at(format!("the published vocabulary for {}", excerpt(&name)));
             to.draft.set("model.vocab_size", *size, &source);
-            break;
+            return Ok(());
         }
+    }
+    if to.from.has("merge_file") && !to.from.has("tokenizer_type") {
+        to.draft.assume("model.vocab_size", GPT2_VOCABULARY, "the merge file is taken to be GPT-2's");
     }
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! Reading and converting jobs.
 
 mod job;
+mod primus_flags;
+mod projection;
 mod understood;
 
 use flopcast_import::job::{job_schema, system_schema};
@@ -11,6 +13,8 @@ use crate::cli::{Failure, Output};
 pub enum Command {
     /// Show a job as flopcast understands it, or write it as another tool's settings
     Job(Box<job::Args>),
+    /// Project a Primus experiment, with the flags of Primus's own `projection` command
+    Projection(Box<projection::Args>),
     /// Print the JSON Schema of job files or system files
     Schema {
         /// The kind of file
@@ -28,6 +32,7 @@ impl Command {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         match self {
             Self::Job(args) => args.run(output),
+            Self::Projection(args) => args.run(output),
             Self::Schema { kind } => {
                 let schema = match kind {
                     SchemaKind::Job => job_schema(),

@@ -8,6 +8,7 @@ use flopcast_import::logs::LogSummary;
 use flopcast_model::job::Measured;
 use flopcast_model::{ParameterCount, Plan};
 use flopcast_report::text::{Pairs, Table, blocks, format, heading, note, warnings};
+use flopcast_sim::serving::ServingPlan;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -90,7 +91,13 @@ impl Understood {
             self.measured = None;
         }
         if !self.tables.contains_key("training") {
-            return loaded.job.cluster.apply(loaded.system.clone()).map(drop);
+            let plan = ServingPlan::new(&loaded.job, loaded.system.clone())?;
+            let job = plan.job();
+            self.replace("serving", &job.serving);
+            self.replace("parallel", &job.parallel);
+            self.replace("cluster", &job.cluster);
+            self.warnings.extend(plan.warnings);
+            return Ok(());
         }
         let plan = Plan::new(&loaded.job, loaded.system.clone())?;
         let job = plan.job();

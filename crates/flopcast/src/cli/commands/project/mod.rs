@@ -6,7 +6,7 @@ mod step;
 mod validate;
 
 pub use memory::MemoryArgs;
-pub use step::ProjectArgs;
+pub use step::{ProjectAnswer, ProjectArgs};
 
 use crate::cli::{Failure, Output};
 
