@@ -159,7 +159,9 @@ def check_attention(shape: Json, attend: Attend, operands: list[Tensor]) -> tupl
     seq, kv_seq, group = shape["seq"], shape["kv_seq"], shape["heads"] // shape["kv_heads"]
     first = max(0, seq - kv_seq) if shape["causal"] else 0
     rows = torch.linspace(first, seq - 1, 8, dtype=torch.float64).long().unique().to(q.device)
-    few_q, few_k, few_v = (x.detach().float().requires_grad_() for x in (q[-1, rows, -group:], k[-1, :, -1], v[-1, :, -1]))
+    few_q, few_k, few_v = (
+        x.detach().float().requires_grad_() for x in (q[-1, rows, -group:], k[-1, :, -1], v[-1, :, -1])
+    )
     scores = few_q @ few_k.T / math.sqrt(shape["head_dim"])
     if shape["causal"]:
         behind = (rows + kv_seq - seq)[:, None, None] - torch.arange(kv_seq, device=q.device)
@@ -217,7 +219,11 @@ def multiply_transformer_engine(shape: Json) -> Multiply:
     names = inspect.signature(function).parameters
     experts = shape["batch"]
     # Its parameters differ between releases, so each gets those that it names.
-    options: Json = {"layout": shape["layout"], "grad": shape["layout"] != "TN", "quantization_params": [None] * experts}
+    options: Json = {
+        "layout": shape["layout"],
+        "grad": shape["layout"] != "TN",
+        "quantization_params": [None] * experts,
+    }
     options["m_splits"] = [shape["k" if shape["layout"] == "NT" else "m"]] * experts
     if "workspaces" in names:
         base = importlib.import_module("transformer_engine.pytorch.module.base")
@@ -278,7 +284,10 @@ KINDS: dict[str, tuple[Callable[..., Workload], dict[str, Callable[[Json], Any]]
             "sdpa": attend_sdpa,
         },
     ),
-    "grouped_gemm": (grouped_gemm, {"transformer_engine": multiply_transformer_engine, "torch": multiply_torch}),
+    "grouped_gemm": (
+        grouped_gemm,
+        {"transformer_engine": multiply_transformer_engine, "torch": multiply_torch},
+    ),
 }
 
 
@@ -346,7 +355,9 @@ class Worker:
         refusals = []
         for library in [asked] if asked else libraries:
             try:
-                workload = build(shape, libraries[library](shape), getattr(torch, DTYPES[shape["dtype"]]), self.device)
+                workload = build(
+                    shape, libraries[library](shape), getattr(torch, DTYPES[shape["dtype"]]), self.device
+                )
             except Exception as error:
                 absent = isinstance(error, ImportError)
                 fault = as_fault(error, "missing" if absent and asked else "unsupported")
@@ -356,7 +367,11 @@ class Worker:
                 continue
             self.workload = workload
             self.hide_launch_cost(workload)
-            implementation = {"library": library, "chosen_kernel": workload.chosen_kernel, "max_launches": workload.max_launches}
+            implementation = {
+                "library": library,
+                "chosen_kernel": workload.chosen_kernel,
+                "max_launches": workload.max_launches,
+            }
             return {"prepared": {"implementation": implementation, "check": workload.check}}
         raise Fault("unsupported", "; ".join(refusals))
 

@@ -1,0 +1,14 @@
+//! `bench` and `doctor`, on the CPU and on the fake GPU.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../fake_gpu/mod.rs"]
+mod fake_gpu;
+
+mod cpu;
+mod faults;
+mod gpu;
+mod interruptions;
+mod machine;
+mod python;
+mod ranks;
