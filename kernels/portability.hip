@@ -44,6 +44,9 @@ DEVICE unsigned char finite_to_fp8(float value) {
 
 #else
 
+// HIP's own is a loop over bytes.
+#define memcpy __builtin_memcpy
+
 DEVICE float from_lane(float value, int lane_mask) { return __shfl_xor(value, lane_mask); }
 DEVICE void forget_value(unsigned& word) { asm volatile("" : "+v"(word)); }
 DEVICE float reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }

@@ -2,7 +2,7 @@
 
 Each function, constant and struct becomes a C++ static_assert, which the compiler then judges.
 
-usage: bindings.py rocm|cuda [--rccl-pxd FILE] [COMPILER_FLAG]...
+usage: bindings.py rocm|cuda [--newer PXD_FOLDER] [COMPILER_FLAG]...
 """
 
 import argparse
@@ -26,6 +26,7 @@ HEADERS = {
     ],
     "cuda": ["cuda.h", "nvrtc.h", "cublasLt.h", "nccl.h", "nvml.h"],
 }
+NEWER_THAN_DEBIAN = ["ncclAlltoAll"]
 STRUCT_PREFIXES = {"rocm": ("hip", "rsmi", "nccl"), "cuda": ("cublas", "nvml", "nccl")}
 PRIMITIVES = {
     "Status": "int",
@@ -93,7 +94,7 @@ def c_type(rust: str, handles: dict[str, str | None]) -> str:
     return PRIMITIVES.get(rust) or handles.get(rust) or rust
 
 
-def functions(source: str, vendor: str, current: dict[str, str]) -> Iterator[str]:
+def functions(source: str, vendor: str, newer: dict[str, str]) -> Iterator[str]:
     handles = {name: own(pair, vendor) for name, pair in re.findall(r"(\w+) = \[(.*?)\];", blocks(source, "handles"))}
     table = blocks(source, "functions")
     found = re.findall(r"fn \w+\((.*?)\) -> (.*?)\s*= \[(.*?)\];", table, re.DOTALL)
@@ -104,8 +105,12 @@ def functions(source: str, vendor: str, current: dict[str, str]) -> Iterator[str
         types = ", ".join(c_type(rust.strip(), handles) for rust in re.findall(r"\w+: ([^,]+)", arguments))
         ours = f"({c_type(returned, handles)} (*)({types})) nullptr"
         # A header may rename a function to a newer symbol, while the old one is still there to be found.
-        claim = f'EXPANDED({symbol}) == "{symbol}" && matches({ours}, &{"current::" * (symbol in current)}{symbol})'
-        yield f'static_assert({claim}, "function {symbol}");'
+        claims = [f'EXPANDED({symbol}) == "{symbol}"']
+        if symbol not in NEWER_THAN_DEBIAN or symbol not in newer:
+            claims.append(f"matches({ours}, &::{symbol})")
+        if symbol in newer:
+            claims.append(f"matches({ours}, &newer::{symbol})")
+        yield f'static_assert({" && ".join(claims)}, "function {symbol}");'
 
 
 def constants(source: str, vendor: str) -> Iterator[str]:
@@ -129,16 +134,17 @@ def structs(source: str, vendor: str) -> Iterator[str]:
         yield f'struct our_{name} {{ {members} }}; static_assert({" && ".join(claims)}, "struct {name}");'
 
 
-def rccl_prototypes(pxd: Path, source: str) -> dict[str, str]:
-    """Debian's rccl.h is old, so it supplies only the types; prototypes come from AMD's Cython bindings."""
-    found = re.findall(r"^cdef (.*?\b(nccl\w+)\(.*?\))", pxd.read_text(), re.MULTILINE)
+def newer_prototypes(folder: Path, source: str) -> dict[str, str]:
+    """Our functions as AMD's Cython bindings, which are newer than Debian's headers, declare them."""
+    declarations = "\n".join(path.read_text() for path in folder.glob("*.pxd"))
+    found = re.findall(r"^cdef (.*?\b(\w+)\(.*?\))", declarations, re.MULTILINE)
     return {name: prototype for prototype, name in found if re.search(rf"\[{name},", source)}
 
 
-def complaints(source: str, vendor: str, current: dict[str, str], flags: list[str]) -> tuple[int, list[str]]:
-    claims = [*functions(source, vendor, current), *constants(source, vendor), *structs(source, vendor)]
+def complaints(source: str, vendor: str, newer: dict[str, str], flags: list[str]) -> tuple[int, list[str]]:
+    claims = [*functions(source, vendor, newer), *constants(source, vendor), *structs(source, vendor)]
     includes = [f"#include <{header}>" for header in HEADERS[vendor]]
-    declarations = ["namespace current {", *(f"{prototype};" for prototype in current.values()), "}"]
+    declarations = ["namespace newer {", *(f"{prototype};" for prototype in newer.values()), "}"]
     program = "\n".join([*includes, PRELUDE, *declarations, *claims])
     command = ["g++", "-std=c++17", "-fsyntax-only", "-w", "-xc++", "-", *flags]
     result = subprocess.run(command, input=program, text=True, capture_output=True, check=False)
@@ -149,19 +155,21 @@ def complaints(source: str, vendor: str, current: dict[str, str], flags: list[st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("vendor", choices=VENDORS)
-    parser.add_argument("--rccl-pxd", type=Path)
+    parser.add_argument("--newer", type=Path)
     arguments, flags = parser.parse_known_args()
     source = "\n".join(path.read_text() for path in sorted(RAW.glob("*.rs")))
-    current = rccl_prototypes(arguments.rccl_pxd, source) if arguments.rccl_pxd else {}
-    count, errors = complaints(source, arguments.vendor, current, flags)
+    newer = newer_prototypes(arguments.newer, source) if arguments.newer else {}
+    count, errors = complaints(source, arguments.vendor, newer, flags)
     if errors:
         sys.exit("\n".join(errors))
     for right, wrong in SLIPS:
         source = source.replace(right, wrong)
-    _, errors = complaints(source, arguments.vendor, current, flags)
+    _, errors = complaints(source, arguments.vendor, newer, flags)
     if len(errors) != len(SLIPS):
         sys.exit(f"{len(SLIPS)} deliberate slips gave {len(errors)} errors:\n" + "\n".join(errors))
     print(f"{arguments.vendor}: {count} functions, constants and structs match the headers")
+    if newer:
+        print(f"{arguments.vendor}: {len(newer)} of the functions also match AMD's newer bindings")
 
 
 if __name__ == "__main__":

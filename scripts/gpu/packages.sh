@@ -12,8 +12,9 @@ once() {
     shift
     (
         flock 9
-        [ -d "$folder" ] && exit
-        rm -rf "$folder.new" && mkdir "$folder.new" && cd "$folder.new" || exit
+        [ -d "$folder" ] && [ "$(cat "$folder.recipe" 2>/dev/null)" = "$*" ] && exit
+        echo "$*" >"$folder.recipe"
+        rm -rf "$folder" "$folder.new" && mkdir "$folder.new" && cd "$folder.new" || exit
         "$@" >"$folder.log" 2>&1 && mv "$folder.new" "$folder" || { tail -n 5 "$folder.log" >&2 && exit 1; }
     ) 9>"$folder.lock"
 }
@@ -43,10 +44,13 @@ unpack_debs() {
         tar -x --exclude="*gfx1[01]*" --exclude="*gfx1200*" --exclude="*gfx8*" --exclude="*gfx90[068]*"' && rm ./*.deb
 }
 
-download_debs() { unstable_apt "$packages/apt" download "$@" && unpack_debs; }
+# Unstable drops old versions, so lists from another day name files that have gone.
+fresh_lists() { once apt read_unstable_lists "$(date +%F)"; }
+
+download_debs() { fresh_lists && unstable_apt "$packages/apt" download "$@" && unpack_debs; }
 
 download_debs_and_dependencies() {
-    mkdir partial &&
+    fresh_lists && mkdir partial &&
         unstable_apt "$packages/apt" -o Dir::Cache::archives="$PWD" install -y --download-only --no-install-recommends "$@" &&
         unpack_debs
 }
@@ -56,10 +60,7 @@ debian() {
     local name=$1 fetch=download_debs
     shift
     [ "$1" = --with-dependencies ] && fetch=download_debs_and_dependencies && shift
-    [ -d "$packages/$name" ] && return
-    # Unstable drops old versions, so lists that are not fresh name files that have gone.
-    find "$packages" -maxdepth 1 -name apt -mmin +60 -exec rm -rf {} +
-    once apt read_unstable_lists && once "$name" "$fetch" "$@"
+    once "$name" "$fetch" "$@"
 }
 
 unpack_wheels() {

@@ -142,12 +142,17 @@ void run_block(unsigned threads) {
 
 }  // namespace
 
+const HostKernel* find_program(const char* element, int pack) {
+    for (const HostKernel* program : {SUPPORT_KERNELS, wide_f32::KERNELS, narrow_f32::KERNELS, wide_bf16::KERNELS,
+                                      narrow_bf16::KERNELS, wide_f16::KERNELS, narrow_f16::KERNELS}) {
+        if (!strcmp(program->element, element) && program->pack == pack) return program;
+    }
+    return nullptr;
+}
+
 const HostKernel* find_kernel(const char* name, const char* element, int pack) {
-    for (const HostKernel* kernel : {SUPPORT_KERNELS, wide_f32::KERNELS, narrow_f32::KERNELS, wide_bf16::KERNELS,
-                                     narrow_bf16::KERNELS, wide_f16::KERNELS, narrow_f16::KERNELS}) {
-        for (; kernel->name; kernel++) {
-            if (!strcmp(kernel->name, name) && !strcmp(kernel->element, element) && kernel->pack == pack) return kernel;
-        }
+    for (const HostKernel* kernel = find_program(element, pack); kernel && kernel->name; kernel++) {
+        if (!strcmp(kernel->name, name)) return kernel;
     }
     return nullptr;
 }

@@ -22,6 +22,9 @@ struct Launch {
     const u64* arguments;
 };
 
+// The kernels of one program, ending with one that has no name; null if there is no such program.
+const HostKernel* find_program(const char* element, int pack);
+
 const HostKernel* find_kernel(const char* name, const char* element, int pack);
 
 // Runs blocks `first_block` and up. Returns false if the threads of one disagree about a barrier.

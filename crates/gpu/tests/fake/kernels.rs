@@ -124,3 +124,10 @@ fn unfused_attention_follows_its_mask() {
         }
     });
 }
+
+#[test]
+fn every_kernel_reaches_past_four_billion_elements() {
+    let output = Command::new(fake_gpu::install("rocm").with_file_name("far_indices")).output().unwrap();
+    let reached = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && reached.ends_with("adam\n"), "{}: {reached}", output.status);
+}
