@@ -97,8 +97,14 @@ const MAX_SIMULATED_VISITS: u64 = 1 << 20;
 
 impl Pipeline<'_> {
     pub fn simulate(&self) -> Outcome {
+        let (makespan_s, ranks) = self.times();
+        Outcome { makespan_s, ranks, memory: self.memory() }
+    }
+
+    /// The `makespan_s` and `ranks` of [`Self::simulate`].
+    pub fn times(&self) -> (f64, Vec<RankTime>) {
         let ranks = self.rank_times(MAX_SIMULATED_VISITS);
-        Outcome { makespan_s: self.period_s(&ranks), ranks, memory: self.memory() }
+        (self.period_s(&ranks), ranks)
     }
 
     /// Equal to `simulate().memory`. It reads no times, and its cost doesn't grow with the micro-batches.

@@ -180,12 +180,12 @@ impl<'a> Step<'a> {
 
     /// Telling sends from the bubble takes a second simulation, so it is optional.
     fn time_with(&self, sends_apart: bool) -> StepTime {
-        let outcome = self.pipeline().simulate();
+        let (makespan_s, times) = self.pipeline().times();
         let ends = self.rank_ends();
-        let last_finish_s = outcome.ranks.iter().map(|rank| rank.finish_s).fold(0.0, f64::max);
+        let last_finish_s = times.iter().map(|rank| rank.finish_s).fold(0.0, f64::max);
         let (mut lead_s, mut tail_s, mut optimizer_s) = (0.0f64, 0.0f64, 0.0f64);
         let mut ranks = Vec::with_capacity(ends.len());
-        for (time, &(ends, own_optimizer_s)) in outcome.ranks.iter().zip(&ends) {
+        for (time, &(ends, own_optimizer_s)) in times.iter().zip(&ends) {
             // A rank that starts late or ends early hides its collectives in the bubble.
             lead_s = lead_s.max(ends.exposed_gather_s - time.start_s);
             tail_s = tail_s.max(time.finish_s + ends.exposed_reduce_s - last_finish_s);
@@ -203,12 +203,9 @@ impl<'a> Step<'a> {
         tail_s += self.embedding_sum().map_or(0.0, |sum| sum.time_s(self.pricing));
 
         let mut breakdown = self.busiest_rank();
-        let idle_s = (outcome.makespan_s - breakdown.total_s()).max(0.0);
-        let waiting_s = if sends_apart {
-            (outcome.makespan_s - self.makespan_without_sends_s()).clamp(0.0, idle_s)
-        } else {
-            0.0
-        };
+        let idle_s = (makespan_s - breakdown.total_s()).max(0.0);
+        let waiting_s =
+            if sends_apart { (makespan_s - self.makespan_without_sends_s()).clamp(0.0, idle_s) } else { 0.0 };
         breakdown[Part::Pp] += waiting_s;
         breakdown[Part::Bubble] = idle_s - waiting_s;
         breakdown[Part::Dp] += lead_s + tail_s;
@@ -229,7 +226,7 @@ impl<'a> Step<'a> {
 
     fn makespan_without_sends_s(&self) -> f64 {
         let stages: Vec<Stage> = self.stages.iter().map(|&stage| Stage { send_s: 0.0, ..stage }).collect();
-        Pipeline { stages: &stages, ..self.pipeline() }.simulate().makespan_s
+        Pipeline { stages: &stages, ..self.pipeline() }.times().0
     }
 
     fn busiest_rank(&self) -> Breakdown {

@@ -3,6 +3,7 @@
 mod budget;
 mod scale;
 mod search;
+mod study;
 mod what_if;
 
 use flopcast_cost::Costs;
@@ -21,6 +22,8 @@ pub enum Command {
     Search(Box<search::SearchArgs>),
     /// Project scaling curves, and the days, energy and cost of a whole run
     Scale(Box<scale::ScaleArgs>),
+/// Set the curves of a study file against published figures
+Study(study::StudyArgs),
 }
 
 impl Command {
@@ -28,6 +31,7 @@ impl Command {
         match self {
             Self::Search(args) => args.run(output),
             Self::Scale(args) => args.run(output),
+Self::Study(args) => args.run(output),
         }
     }
 }
@@ -66,6 +70,14 @@ impl Basis {
 
     fn projector(&self) -> Projector<'_> {
         Projector { costs: &self.costs, calibration: &self.calibration }
+    }
+}
+
+/// Says where bad input was met, unless it names a file of its own.
+fn within(failure: Failure, place: &str) -> Failure {
+    match failure {
+        Failure::Input(error) => Failure::Input(error.in_file(place)),
+        other => other,
     }
 }
 

@@ -55,10 +55,7 @@ fn sweep(text: &str, job: &JobArgs, plan: &Plan, projector: Projector) -> Result
         let plan = plan_or_search(&loaded.job, basis.projector())?;
         Ok(SweepPoint::new(value, &plan, &basis.projector().project(&plan), &base))
     };
-    let blame = |failure, value: &str| match failure {
-        Failure::Input(error) => Failure::Input(error.in_file(format!("--sweep {key}={value}"))),
-        other => other,
-    };
+    let blame = |failure, value: &str| super::within(failure, &format!("--sweep {key}={value}"));
     let points = values.into_iter().map(|value| point(value).map_err(|failure| blame(failure, value)));
     Ok(Sweep { key: key.to_owned(), points: points.collect::<Result<_, _>>()? })
 }
