@@ -5,14 +5,8 @@ use flopcast_store::{Method, Selection, Series};
 use serde::Serialize;
 use serde_json::Value;
 
-/// Libraries by their name in a profile and as `flopcast bench --library` takes them.
-const LIBRARY_FLAGS: [(&str, &str); 5] = [
-    ("rocblas", "rocblas"),
-    ("transformer_engine", "te"),
-    ("aiter", "aiter"),
-    ("flash_attn", "flash-attn"),
-    ("sdpa", "sdpa"),
-];
+/// The libraries that `flopcast bench` uses only on request.
+const ON_REQUEST: [&str; 6] = ["rocblas", "transformer_engine", "aiter", "flash_attn", "sdpa", "torch"];
 /// The GPUs whose 8-bit floats are in the FNUZ encoding.
 const FNUZ_GPUS: [&str; 3] = ["mi300a", "mi300x", "mi325x"];
 const CANDIDATES: u32 = 32;
@@ -56,8 +50,8 @@ fn flopcast_bench(kernel: &Kernel, method: &Method, backend: Option<&str>) -> St
     };
     let mut command = format!("{launcher}flopcast bench --kernel {}:{}", kernel.kind(), pairs.join(","));
     command.extend(backend.map(|backend| format!(" --backend {backend}")));
-    let library = LIBRARY_FLAGS.iter().find(|(name, _)| *name == method.library);
-    command.extend(library.map(|(_, flag)| format!(" --library {flag}")));
+    let library = ON_REQUEST.iter().find(|&&name| name == method.library);
+    command.extend(library.map(|name| format!(" --library {name}")));
     command.extend((method.selection == Selection::Tuned).then(|| format!(" --best-of {CANDIDATES}")));
     // Without this the single kernel would be filed as the store's latest profile.
     command + " --out reproduced.json"
