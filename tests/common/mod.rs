@@ -19,7 +19,8 @@ pub fn truth(path: &str) -> Option<PathBuf> {
     if !path.exists() {
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
         // Written directly, since the test runner hides `eprintln!` of a passing test.
-        writeln!(std::io::stderr(), "SKIPPED {test}: {} is missing", path.display()).unwrap();
+        let notice = format!("SKIPPED {test}: {} is missing\n", path.display());
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     path.exists().then_some(path)
 }

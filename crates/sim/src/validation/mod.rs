@@ -45,7 +45,7 @@ pub struct RunResult {
     pub framework: String,
     pub model_kind: &'static str,
     pub gpus: u64,
-    /// The error of the step time; for inference, the mean size of the errors of the latencies measured.
+    /// The error of the step time; for inference, the mean size of its latencies' errors, with their sign.
     pub error: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_time_s: Option<Comparison>,
@@ -181,4 +181,25 @@ pub fn score_anchored(cases: &[Case], constants: Constants) -> Vec<RunResult> {
         is_other.then(|| case.score(&Calibration::anchored(constants, &[smallest.clone().into_anchor()])))
     });
     scored.collect()
+}
+
+/// An inference run projected with nothing measured on its cluster.
+pub fn score_serving(run: &Run, system: System) -> Result<RunResult, InputError> {
+    run.measured.validate()?;
+    let system = run.job.cluster.apply(system)?;
+    let projection = crate::serving::project(&run.job, &Costs::modelled(&system))?;
+    let latency_s = Comparison::of(run.measured.latency_s, projection.latency_s);
+    let ttft_s = Comparison::of(run.measured.ttft_s, projection.ttft_s);
+    let tpot_s = Comparison::of(run.measured.tpot_s, projection.tpot_s);
+    let errors = Score::of([latency_s, ttft_s, tpot_s].into_iter().flatten().map(|time| time.error));
+    let engine =
+        run.job.serving.as_ref().and_then(|serving| serving.engine.as_deref()?.split_whitespace().next());
+    Ok(RunResult {
+        error: errors.map(|errors| errors.mean_abs_error.copysign(errors.mean_error)),
+        latency_s,
+        ttft_s,
+        tpot_s,
+        fits: projection.fits,
+        ..RunResult::labelled(run, &system, engine.unwrap_or("unnamed engine").to_owned())
+    })
 }

@@ -37,13 +37,13 @@ Self::Study(args) => args.run(output),
 }
 
 /// What a [`Projector`] borrows.
-struct Basis {
+pub struct Basis {
     costs: Costs,
     calibration: Calibration,
 }
 
 impl Basis {
-    fn new(loaded: &LoadedJob, profiles: &ProfileArgs, anchors: &AnchorArgs) -> Result<Self, Failure> {
+    pub fn new(loaded: &LoadedJob, profiles: &ProfileArgs, anchors: &AnchorArgs) -> Result<Self, Failure> {
         let costs = profiles.costs(&system_of(loaded)?)?;
         Ok(Self { calibration: anchors.calibration(loaded, &costs)?, costs })
     }
@@ -68,7 +68,7 @@ impl Basis {
         gpu.kind == *kind || gpu.parent.as_ref() == Some(kind)
     }
 
-    fn projector(&self) -> Projector<'_> {
+    pub fn projector(&self) -> Projector<'_> {
         Projector { costs: &self.costs, calibration: &self.calibration }
     }
 }

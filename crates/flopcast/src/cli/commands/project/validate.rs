@@ -7,12 +7,13 @@ use flopcast_import::job::{load_runs, load_system, parse_runs};
 use flopcast_model::job::Run;
 use flopcast_report::validation as report;
 use flopcast_sim::training::Calibration;
-use flopcast_sim::validation::{Case, Validation, score, score_anchored};
+use flopcast_sim::validation::{Case, Validation, score, score_anchored, score_serving};
 
 use crate::cli::output::write_file;
 use crate::cli::{Failure, Output};
 
 const TRAINING_RUNS: &str = include_str!("../../../../runs/training.jsonl");
+const INFERENCE_RUNS: &str = include_str!("../../../../runs/inference.jsonl");
 
 #[derive(clap::Args)]
 pub struct ValidateArgs {
@@ -22,6 +23,9 @@ pub struct ValidateArgs {
     /// Project each run from the smallest one of the same family, system, model and precision
     #[arg(long)]
     anchored: bool,
+    /// Take the shipped inference runs in place of the training runs
+    #[arg(long, conflicts_with_all = ["files", "anchored"])]
+    inference: bool,
     /// List every family and run, not only the worst
     #[arg(long, help_heading = "Output")]
     all: bool,
@@ -32,17 +36,25 @@ pub struct ValidateArgs {
 
 impl ValidateArgs {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let mut cases = Vec::new();
+        let (mut cases, mut served) = (Vec::new(), Vec::new());
         for (file, run) in self.runs()? {
             let place = if run.id.is_empty() { file } else { format!("{file}, run {}", run.id) };
-            let case = load_system(&run.job.cluster.system).and_then(|system| Case::new(run, system));
-            cases.push(case.map_err(|error| error.in_file(place))?);
+            let added = load_system(&run.job.cluster.system).and_then(|system| match run.job.training {
+                None if run.job.serving.is_some() => {
+                    score_serving(&run, system).map(|result| served.push(result))
+                }
+                _ => Case::new(run, system).map(|case| cases.push(case)),
+            });
+            added.map_err(|error| error.in_file(place))?;
         }
         let constants = Calibration::default().constants;
-        let results =
-            if self.anchored { score_anchored(&cases, constants) } else { score(&cases, constants) };
+        let results = if self.anchored {
+            score_anchored(&cases, constants)
+        } else {
+            [score(&cases, constants), served].concat()
+        };
         if results.is_empty() {
-            let problem = "no two runs with step times share a family, system, model and precision";
+            let problem = "no two training runs with step times share a family, system, model and precision";
             return Err(InputError::new("--anchored", problem, "add such runs, or leave the flag out").into());
         }
         let validation = Validation::of(results);
@@ -56,8 +68,9 @@ impl ValidateArgs {
     fn runs(&self) -> Result<Vec<(String, Run)>, InputError> {
         let named = |name: String, runs: Vec<Run>| runs.into_iter().map(move |run| (name.clone(), run));
         if self.files.is_empty() {
-            let name = "the shipped runs";
-            return Ok(named(name.to_owned(), parse_runs(name, TRAINING_RUNS)?).collect());
+            let (name, text) =
+                ("the shipped runs", if self.inference { INFERENCE_RUNS } else { TRAINING_RUNS });
+            return Ok(named(name.to_owned(), parse_runs(name, text)?).collect());
         }
         let mut runs = Vec::new();
         for path in &self.files {
