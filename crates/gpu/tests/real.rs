@@ -37,7 +37,10 @@ fn assert_launches_each_layout(blas: BlasLibrary, dtype: DType, types: &str) {
             let kernel = Kernel::Gemm(Gemm { dtype, m: 4096, n: 1280, k: 2048, batch, layout });
             let log = launches(&device, kernel, Options { blas, candidates: 1 });
             let (name, sizes) = (format!("Cijk_{indices}_{types}"), format!(" 1280 4096 {batch} 2048 "));
-            assert!(log.lines().any(|line| line.starts_with(&name) && line.contains(&sizes)), "{kernel}: {log}");
+            assert!(
+                log.lines().any(|line| line.starts_with(&name) && line.contains(&sizes)),
+                "{kernel}: {log}"
+            );
         }
     }
 }

@@ -53,7 +53,8 @@ impl Profiles {
     pub fn load(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self, Error> {
         let mut merged = Profile::default();
         for path in paths {
-            let (profile, name) = (flopcast_store::read(path.as_ref()).map_err(Error)?, path.as_ref().display());
+            let (profile, name) =
+                (flopcast_store::read(path.as_ref()).map_err(Error)?, path.as_ref().display());
             let joined = profile.require_gpu().map(drop).and_then(|()| merged.merge(profile));
             joined.map_err(|error| Error(error.in_file(name)))?;
         }

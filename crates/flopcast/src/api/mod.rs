@@ -47,9 +47,11 @@ pub fn project(job: &Job, profiles: &Profiles) -> Result<Projection, Error> {
 /// Keys that the job states are held fixed.
 pub fn search(job: &Job, profiles: &Profiles, top: usize) -> Result<Vec<Projection>, Error> {
     with_projector(job, profiles, |projector| {
-        let options = SearchOptions { top: top.max(1), ..SearchOptions::default() };
+        let options = SearchOptions { top: top.max(1), margin: layouts::DEFAULT_MARGIN };
         let found = layouts::search(&job.0.job, projector, options)?.layouts;
-        let project = |found: &layouts::FoundLayout| Ok(Projection::new(projector.project(&projector.plan(&found.job)?), job));
+        let project = |found: &layouts::FoundLayout| {
+            Ok(Projection::new(projector.project(&projector.plan(&found.job)?), job))
+        };
         found.iter().take(top).map(project).collect()
     })
 }

@@ -23,8 +23,9 @@ impl Blocks {
         let add = |sums: &mut [Stage; 2], kind: BlockKind, count: u64| {
             let passes = &self.get(kind).passes;
             for (sum, hidden) in sums.iter_mut().zip([0.0, hidden_share]) {
-                let [forward_s, input_grad_s, weight_grad_s] = [&passes.forward, &passes.input_grad, &passes.weight_grad]
-                    .map(|pass| count as f64 * (pass.total_s() - hidden * pass[Part::Ep]));
+                let [forward_s, input_grad_s, weight_grad_s] =
+                    [&passes.forward, &passes.input_grad, &passes.weight_grad]
+                        .map(|pass| count as f64 * (pass.total_s() - hidden * pass[Part::Ep]));
                 sum.forward_s += forward_s;
                 sum.input_grad_s += input_grad_s;
                 sum.weight_grad_s += weight_grad_s;
@@ -49,8 +50,13 @@ impl Blocks {
     /// Weights, gradients and optimizer state that some rank must hold, under any split into `plan`'s ranks.
     pub fn memory_floor_bytes(&self, plan: &Plan) -> f64 {
         let mut mean = WeightCounts::default();
-        let ends = [(BlockKind::Embedding, 1), (BlockKind::Head, 1), (BlockKind::Prediction, plan.model.mtp_num_layers)];
-        let layers = plan.model.layer_kinds().into_iter().map(|(kind, count)| (BlockKind::layer(kind), count));
+        let ends = [
+            (BlockKind::Embedding, 1),
+            (BlockKind::Head, 1),
+            (BlockKind::Prediction, plan.model.mtp_num_layers),
+        ];
+        let layers =
+            plan.model.layer_kinds().into_iter().map(|(kind, count)| (BlockKind::layer(kind), count));
         for (kind, count) in layers.chain(ends).filter(|&(_, count)| count > 0) {
             mean.add(self.get(kind).weights, count as f64 / plan.layout.pp as f64);
         }
@@ -75,6 +81,7 @@ impl TimeFloor {
             }
         };
         let stages: Vec<Stage> = chunk_layers.iter().enumerate().map(stage).collect();
-        Pipeline { schedule, ranks: ranks as usize, micro_batches, stages: &stages }.lower_bound_s() * self.factor
+        Pipeline { schedule, ranks: ranks as usize, micro_batches, stages: &stages }.lower_bound_s()
+            * self.factor
     }
 }

@@ -34,6 +34,13 @@ impl Profile {
         Self { system: Some(system.to_owned()), gpu: Some(gpu.to_owned()), ..Self::default() }
     }
 
+    /// The kind of GPU, which a projection must know.
+    pub fn require_gpu(&self) -> Result<&str, InputError> {
+        let fix = "import it again with --system, naming the machine that it was measured on";
+        (self.gpu.as_deref())
+            .ok_or_else(|| InputError::new("gpu", "the profile does not say which GPU it is of", fix))
+    }
+
     /// Adds a run, and makes `measurements` its own.
     pub fn add_run(&mut self, run: Run, measurements: impl IntoIterator<Item = Measurement>) {
         let adopt = |measurement| Measurement { run: run.id.clone(), ..measurement };

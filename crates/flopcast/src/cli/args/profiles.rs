@@ -52,13 +52,6 @@ impl ProfileArgs {
         Ok(profile_costs(&self.load(system)?, system)?)
     }
 
-    /// The timings that were measured on the very kind of GPU that `system` has.
-    pub fn timings(&self, system: &System) -> Result<Timings, Failure> {
-        let profile = self.load(system)?;
-        let is_borrowed = profile.gpu.as_ref() != Some(&system.gpu.kind);
-        Ok(if is_borrowed { Timings::default() } else { Timings::new(profile.timings()) })
-    }
-
     /// All the profiles, merged. One that does not suit `system` is refused.
     pub fn load(&self, system: &System) -> Result<Profile, Failure> {
         let mut paths = self.added.clone();
@@ -77,11 +70,7 @@ impl ProfileArgs {
 
 /// Refuses a profile of another kind of GPU, or of an unknown one.
 pub fn check_suits(profile: &Profile, system: &System) -> Result<(), InputError> {
-    let unknown = || {
-        let fix = "import it again with --system, naming the machine that it was measured on";
-        InputError::new("gpu", "the profile does not say which GPU it is of", fix)
-    };
-    Costs::from_profile(system, profile.gpu.as_deref().ok_or_else(unknown)?, &Timings::default()).map(drop)
+    Costs::from_profile(system, profile.require_gpu()?, &Timings::default()).map(drop)
 }
 
 /// Costs on `system` from a profile that suits it.

@@ -47,10 +47,8 @@ fn add_cards(page: &mut Page, result: &ScaleResult) {
         rank(a).cmp(&rank(b)).then(a.tokens_per_s.total_cmp(&b.tokens_per_s))
     };
     let Some(point) = result.points.iter().max_by(order) else { return };
-    let cluster = Card::new(
-        if point.fits { "At its largest" } else { "Does not fit on" },
-        format::count(point.gpus),
-    );
+    let cluster =
+        Card::new(if point.fits { "At its largest" } else { "Does not fit on" }, format::count(point.gpus));
     page.card(cluster.detail(format!("× {}", point.system)).tone(if point.fits {
         Tone::Plain
     } else {

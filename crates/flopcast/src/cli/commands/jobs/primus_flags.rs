@@ -78,8 +78,8 @@ pub struct Flags {
     #[arg(long, value_name = "MODE")]
     pub profiling_mode: Option<Mode>,
     /// GPUs of this machine to benchmark on
-    #[arg(long, value_name = "N")]
-    pub benchmark_gpus: Option<usize>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub benchmark_gpus: Option<u16>,
     /// Write the benchmarks to this profile
     #[arg(long, alias = "save-profiling", value_name = "FILE")]
     pub save_benchmark: Option<PathBuf>,

@@ -94,7 +94,11 @@ impl Args {
         let mut args = self.project_args();
         match &self.flags.load_benchmark {
             Some(profile) => args.profiles.add(profile),
-            None => return Err(Failure::Device("use `flopcast bench`, then --load-benchmark".to_owned())),
+            None => {
+                args.measure = true;
+                args.measuring.devices = self.flags.benchmark_gpus;
+                args.measuring.out.extend(self.flags.save_benchmark.clone());
+            }
         }
         args.answer(loaded)
     }

@@ -45,13 +45,13 @@ pub struct MeasureArgs {
     pub stack: StackArgs,
     /// GPUs to use on each node [default: all]; on the CPU, the most threads in a collective [default: 8]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024), allow_negative_numbers = true, help_heading = HEADING)]
-    devices: Option<u16>,
+    pub devices: Option<u16>,
     /// The most time for one run, as in 90, 90s, 5m or 1h [default: 2m for a job, otherwise none]
     #[arg(long, value_name = "TIME", value_parser = seconds, allow_negative_numbers = true, help_heading = HEADING)]
     budget: Option<f64>,
     /// The profile to write or add to; one for each install [default: a new file in the store]
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
-    out: Vec<PathBuf>,
+    pub out: Vec<PathBuf>,
     /// The label to file the profile under; one for each install [default: the install's version]
     #[arg(long, value_name = "LABEL", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = HEADING)]
     release: Vec<String>,

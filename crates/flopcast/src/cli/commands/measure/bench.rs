@@ -6,15 +6,17 @@ use clap::value_parser;
 use flopcast_bench::{Backend, Outcome, Session, Suite, Work};
 use flopcast_core::{InputError, Kernel, System};
 use flopcast_cost::Costs;
-use flopcast_model::Plan;
 use flopcast_report::text::clean;
+use flopcast_sim::planning::plan_or_search;
 use flopcast_sim::serving::ServingPlan;
 use flopcast_store::Store;
 use serde::Serialize;
 
 use super::{MeasureArgs, bench_text, kernel_spec};
+use crate::cli::args::anchors::AnchorArgs;
 use crate::cli::args::job::JobArgs;
-use crate::cli::args::profiles::StoreArgs;
+use crate::cli::args::profiles::{ProfileArgs, StoreArgs};
+use crate::cli::commands::plan::Basis;
 use crate::cli::{Failure, Output};
 
 const JOB_BUDGET_S: f64 = 120.0;
@@ -98,11 +100,17 @@ impl BenchArgs {
         };
         loaded.warnings.iter().for_each(|warning| tracing::warn!("{}", clean(warning)));
         if loaded.job.training.is_none() && loaded.job.serving.is_some() {
-            let plan = ServingPlan::new(&loaded.job, loaded.system.clone()).map_err(|error| loaded.blame(error))?;
-            return Ok((Work::Job(plan.kernels(&Costs::modelled(plan.system()))), Some(plan.system().clone())));
+            let plan =
+                ServingPlan::new(&loaded.job, loaded.system.clone()).map_err(|error| loaded.blame(error))?;
+            return Ok((
+                Work::Job(plan.kernels(&Costs::modelled(plan.system()))),
+                Some(plan.system().clone()),
+            ));
         }
-        let plan = Plan::new(&loaded.job, loaded.system.clone()).map_err(|error| loaded.blame(error))?;
-        let projection = flopcast_sim::training::project(&plan, &Costs::modelled(&plan.system));
+        let basis = Basis::new(&loaded, &ProfileArgs::default(), &AnchorArgs::default())?;
+        let plan = plan_or_search(&loaded.job, basis.projector()).map_err(|error| loaded.blame(error))?;
+        plan.warnings.iter().for_each(|warning| tracing::warn!("{}", clean(warning)));
+        let projection = basis.projector().project(&plan);
         let kernels = projection.kernels.iter().map(|used| (used.kernel, used.total_s)).collect();
         Ok((Work::Job(kernels), Some(System::clone(&plan.system))))
     }

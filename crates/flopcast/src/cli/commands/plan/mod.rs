@@ -22,8 +22,8 @@ pub enum Command {
     Search(Box<search::SearchArgs>),
     /// Project scaling curves, and the days, energy and cost of a whole run
     Scale(Box<scale::ScaleArgs>),
-/// Set the curves of a study file against published figures
-Study(study::StudyArgs),
+    /// Set the curves of a study file against published figures
+    Study(study::StudyArgs),
 }
 
 impl Command {
@@ -31,7 +31,7 @@ impl Command {
         match self {
             Self::Search(args) => args.run(output),
             Self::Scale(args) => args.run(output),
-Self::Study(args) => args.run(output),
+            Self::Study(args) => args.run(output),
         }
     }
 }

@@ -25,7 +25,9 @@ impl StudyArgs {
         let (mut curves, mut warnings) = (Vec::new(), Vec::new());
         for curve in &study.curves {
             let place = format!("{name}, curve `{}`", curve.name);
-            curves.push(project(curve, folder, &mut warnings).map_err(|failure| super::within(failure, &place))?);
+            curves.push(
+                project(curve, folder, &mut warnings).map_err(|failure| super::within(failure, &place))?,
+            );
         }
         let result = study.compare(curves, warnings).map_err(|error| error.in_file(&name))?;
         output.print(&result, || report::text(&result))
@@ -33,7 +35,8 @@ impl StudyArgs {
 }
 
 fn project(curve: &Curve, folder: &Path, warnings: &mut Vec<String>) -> Result<ProjectedCurve, Failure> {
-    let alternatives = curve.alternatives.iter().map(|other| points(curve, &other.set, folder, &mut Vec::new()));
+    let alternatives =
+        curve.alternatives.iter().map(|other| points(curve, &other.set, folder, &mut Vec::new()));
     Ok(ProjectedCurve {
         name: curve.name.clone(),
         points: points(curve, &[], folder, warnings)?,
@@ -41,7 +44,12 @@ fn project(curve: &Curve, folder: &Path, warnings: &mut Vec<String>) -> Result<P
     })
 }
 
-fn points(curve: &Curve, changes: &[String], folder: &Path, warnings: &mut Vec<String>) -> Result<Vec<ScalePoint>, Failure> {
+fn points(
+    curve: &Curve,
+    changes: &[String],
+    folder: &Path,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<ScalePoint>, Failure> {
     let project = |point: &Point| {
         let set = [&curve.set, &point.set, changes].concat();
         let loaded = JobArgs { job: Some(folder.join(&curve.job)), set, ..JobArgs::default() }.load()?;
