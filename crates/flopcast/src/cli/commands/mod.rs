@@ -17,8 +17,11 @@ pub enum Command {
     Project(Box<project::Command>),
     #[command(flatten)]
     Plan(Box<plan::Command>),
-    #[command(flatten)]
-    Serve(Box<serve::Command>),
+    /// Project inference for one batch: latency, throughput, memory, limits and energy
+    Infer(Box<serve::Infer>),
+    /// Set projections beside published studies, or ask what different memory would buy
+    #[command(subcommand)]
+    Study(Study),
     #[command(flatten)]
     Jobs(Box<jobs::Command>),
     #[command(flatten)]
@@ -31,12 +34,22 @@ pub enum Command {
     Shell(Box<shell::Command>),
 }
 
+#[derive(clap::Subcommand)]
+pub enum Study {
+    /// Set the scaling curves of a study file against published figures
+    Scaling(plan::StudyArgs),
+    #[command(flatten)]
+    Memory(serve::Study),
+}
+
 impl Command {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         match self {
             Self::Project(command) => command.run(output),
             Self::Plan(command) => command.run(output),
-            Self::Serve(command) => command.run(output),
+            Self::Infer(command) => command.run(output),
+            Self::Study(Study::Scaling(command)) => command.run(output),
+            Self::Study(Study::Memory(command)) => command.run(output),
             Self::Jobs(command) => command.run(output),
             Self::Kernel(command) => command.run(output),
             Self::Measure(command) => command.run(output),

@@ -9,6 +9,7 @@ mod what_if;
 use flopcast_cost::Costs;
 use flopcast_sim::planning::Projector;
 use flopcast_sim::training::Calibration;
+pub use study::StudyArgs;
 pub use what_if::WhatIfArgs;
 
 use crate::cli::args::anchors::AnchorArgs;
@@ -22,8 +23,6 @@ pub enum Command {
     Search(Box<search::SearchArgs>),
     /// Project scaling curves, and the days, energy and cost of a whole run
     Scale(Box<scale::ScaleArgs>),
-    /// Set the curves of a study file against published figures
-    Study(study::StudyArgs),
 }
 
 impl Command {
@@ -31,7 +30,6 @@ impl Command {
         match self {
             Self::Search(args) => args.run(output),
             Self::Scale(args) => args.run(output),
-            Self::Study(args) => args.run(output),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `flopcast study`.
+//! `flopcast study scaling`.
 
 use std::path::{Path, PathBuf};
 

@@ -6,26 +6,11 @@ mod study;
 
 use std::path::PathBuf;
 
+pub use infer::Infer;
+pub use study::Study;
+
+use crate::cli::Failure;
 use crate::cli::output::write_file;
-use crate::cli::{Failure, Output};
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Project inference for one batch: latency, throughput, memory, limits and energy
-    Infer(Box<infer::Infer>),
-    /// Ask what different memory would buy inference
-    #[command(subcommand)]
-    Study(study::Study),
-}
-
-impl Command {
-    pub fn run(self, output: Output) -> Result<(), Failure> {
-        match self {
-            Self::Infer(command) => command.run(output),
-            Self::Study(command) => command.run(output),
-        }
-    }
-}
 
 #[derive(clap::Args)]
 struct HtmlArgs {
