@@ -38,13 +38,15 @@ EXPORT nvmlDeviceGetMemoryInfo(u64, u64* bytes) {
 EXPORT nvmlDeviceGetCurrentClocksThrottleReasons(u64, u64* reasons) { return *reasons = 0x4 | (is_hot() ? 0x20 : 0), 0; }
 EXPORT nvmlDeviceGetP2PStatus(u64, u64, int capability, int* status) { return REQUIRE(capability == 2), *status = 0, 0; }
 #else
+constexpr u64 LOCKS_OF_THIS_PROCESS = 1ull << 58;
+
 struct Frequencies {
     bool has_deep_sleep;
     uint32_t count, current;
     u64 hertz[33];
 };
 
-EXPORT rsmi_init(u64 flags) { return REQUIRE(flags == 0), smi_started = true, 0; }
+EXPORT rsmi_init(u64 flags) { return REQUIRE(flags == LOCKS_OF_THIS_PROCESS), smi_started = true, 0; }
 EXPORT rsmi_version_get(uint32_t* version) { return version[0] = 7, version[1] = 5, version[2] = 0, 0; }
 EXPORT rsmi_num_monitor_devices(uint32_t* count) { return REQUIRE(smi_started), *count = device_count(), 0; }
 EXPORT rsmi_dev_pci_id_get(uint32_t device, u64* id) { return *id = pci_bus(runtime_index(device)) << 8, 0; }

@@ -8,17 +8,15 @@ use crate::{GpuError, Result, Vendor};
 
 /// Library folders under a root: the vendor's layout, Debian's, and that of the vendor's Python wheels.
 const FOLDERS: [&[&str]; 2] = [
-    &["lib", "lib64", "lib/*-linux-gnu", "core/lib", "core-*/lib", "_rocm_sdk_*/lib"],
-    &["lib64", "lib", "lib/*-linux-gnu", "targets/*/lib", "*/lib"],
+    &["lib", "lib64", "lib/ARCH-linux-gnu", "core/lib", "core-*/lib", "_rocm_sdk_*/lib"],
+    &["lib64", "lib", "lib/ARCH-linux-gnu", "targets/*/lib", "*/lib"],
 ];
 const ROOT_VARIABLES: [&[&str]; 2] = [&["ROCM_PATH"], &["CUDA_PATH", "CUDA_HOME"]];
 const USUAL_ROOTS: [&[&str]; 2] =
     [&["/opt/rocm", "/opt/rocm-*", "/usr"], &["/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda", "/usr"]];
-/// Roots inside a virtual or conda environment.
-const PYTHON_ROOTS: [&[&str]; 2] = [
-    &["lib/python3*/site-packages", "lib/python3*/site-packages/torch"],
-    &["lib/python3*/site-packages/nvidia"],
-];
+/// Roots under the prefix of a Python, for machines whose only install came with PyTorch.
+const PYTHON_ROOTS: [&[&str]; 2] =
+    [&["lib/python3*/*-packages", "lib/python3*/*-packages/torch"], &["lib/python3*/*-packages/nvidia"]];
 /// The library that makes a folder an install.
 const LANDMARK: [&str; 2] = ["libamdhip64", "libnvrtc"];
 /// NVIDIA ships these apart from the toolkit, so the system's loader may supply them.
@@ -38,7 +36,8 @@ impl Install {
         if let Some(root) = named {
             return Self::at(vendor, root);
         }
-        let in_python = variables(&["VIRTUAL_ENV", "CONDA_PREFIX"])
+        let in_python = python_prefixes()
+            .into_iter()
             .flat_map(|prefix| vendor.pick(PYTHON_ROOTS).iter().map(move |folder| under(&prefix, folder)));
         let usual = vendor.pick(USUAL_ROOTS).iter().map(|&root| root.to_owned());
         Self::first_of(vendor, usual.chain(in_python).collect())
@@ -54,7 +53,8 @@ impl Install {
     }
 
     fn at(vendor: Vendor, root: PathBuf) -> Self {
-        let folders = vendor.pick(FOLDERS).iter().map(|folder| under(&root, folder)).collect();
+        let own = |folder: &&str| under(&root, &folder.replace("ARCH", env::consts::ARCH));
+        let folders = vendor.pick(FOLDERS).iter().map(own).collect();
         Self { vendor, root: Some(root), folders }
     }
 
@@ -98,6 +98,19 @@ impl Install {
 
 fn variables(names: &[&str]) -> impl Iterator<Item = PathBuf> {
     names.iter().filter_map(env::var_os).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The active environment, that of the first `python3` on the path, and where pip installs outside of one.
+fn python_prefixes() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let on_path = env::split_paths(&path).find(|folder| folder.join("python3").is_file());
+    let mut prefixes: Vec<PathBuf> = variables(&["VIRTUAL_ENV", "CONDA_PREFIX"])
+        .chain(on_path.and_then(|folder| Some(folder.parent()?.to_owned())))
+        .chain(variables(&["HOME"]).map(|home| home.join(".local")))
+        .chain([PathBuf::from("/usr/local")])
+        .collect();
+    prefixes.dedup();
+    prefixes
 }
 
 fn under(folder: &Path, pattern: &str) -> String {
@@ -150,6 +163,14 @@ mod tests {
         let root = tree(&["cuda_nvrtc/lib/libnvrtc-builtins.so.12.9", "cuda_nvrtc/lib/libnvrtc.so.12"]);
         let install = Install::find(Vendor::Cuda, Some(root.path()));
         assert_eq!(install.locate("libnvrtc"), Some(root.path().join("cuda_nvrtc/lib/libnvrtc.so.12")));
+    }
+
+    #[test]
+    fn libraries_for_another_processor_are_passed_over() {
+        let own = format!("lib/{}-linux-gnu/libcuda.so.1", env::consts::ARCH);
+        let root = tree(&["lib/i386-linux-gnu/libcuda.so.1", &own]);
+        let install = Install::find(Vendor::Cuda, Some(root.path()));
+        assert_eq!(install.locate("libcuda"), Some(root.path().join(own)));
     }
 
     #[test]

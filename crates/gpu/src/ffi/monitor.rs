@@ -36,7 +36,9 @@ impl Smi {
             unsafe { self.nvml_init() }?;
             return text_output(|text, length| unsafe { self.nvml_driver_version(text, length.into()) });
         }
-        unsafe { self.rsmi_init(0) }?;
+        // By default all processes share locks in /dev/shm, which workers that start together race for and a
+        // killed one leaves taken. The first call decides, so this is RCCL's setting too.
+        unsafe { self.rsmi_init(OWN_LOCKS) }?;
         let version = output(|version| unsafe { self.rsmi_version(version) })?;
         Ok(format!("{}.{}.{}", version.major, version.minor, version.patch))
     }

@@ -110,7 +110,8 @@ macro_rules! constants {
     (@one $name:ident [$rocm:ident = $first:literal, $cuda:ident = $second:literal]) => {
         pub const $name: [std::ffi::c_int; 2] = [$first, $second];
     };
-    ($($name:ident = $values:tt;)+) => { $(constants!(@one $name $values);)+ };
+    (@one $name:ident: $type:ident [$rocm:ident = $value:literal, _]) => { pub const $name: $type = $value; };
+    ($($name:ident $(: $type:ident)? = $values:tt;)+) => { $(constants!(@one $name $(: $type)? $values);)+ };
 }
 
 pub mod blaslt;
