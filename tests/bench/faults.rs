@@ -87,6 +87,20 @@ fn the_self_test_fails_on_a_wrong_result() {
 }
 
 #[test]
+fn the_self_test_excuses_fp8_but_not_a_library_without_kernels() {
+    let older =
+        Machine::with_gpus(1).with("FAKE_GPU_ARCH", "gfx90a").json("doctor --backend rocm --self-test");
+    let unpassed =
+        list(&older["backends"][0], "self_test").iter().filter(|trial| trial["verdict"] != "passed");
+    assert_eq!(
+        unpassed.map(|trial| trial["detail"].clone()).collect::<Vec<_>>(),
+        ["not supported: FP8 on gfx90a"; 4]
+    );
+    let broken = Machine::with_gpus(1).with("FAKE_GPU_NO_KERNELS", 1);
+    assert!(broken.complaint("doctor --backend rocm --self-test", 3).contains("no kernel for this GEMM"));
+}
+
+#[test]
 fn a_python_that_was_asked_for_must_start() {
     let flash = "bench --backend cpu --kernel attention:dtype=fp32,seq=8,heads=1,head_dim=8";
     let machine = Machine::new();

@@ -3,10 +3,16 @@
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use crate::machine::{Machine, end, gemms, list, wait_for};
+use serde_json::Value;
 
-fn stored(machine: &Machine) -> usize {
-    if machine.path("p.json").exists() { list(&machine.profile("p.json"), "measurements").len() } else { 0 }
+use crate::machine::{FLOPCAST, Machine, gemms, list, wait_for};
+
+fn stored(machine: &Machine) -> Vec<Value> {
+    if machine.path("p.json").exists() {
+        list(&machine.profile("p.json"), "measurements").to_vec()
+    } else {
+        Vec::new()
+    }
 }
 
 #[test]
@@ -15,11 +21,11 @@ fn ctrl_c_and_kill_end_a_hung_worker_and_the_next_run_resumes() {
         let machine = Machine::with_gpus(1);
         let line = format!("bench --out p.json {}", gemms("bf16", [1024, 2048, 4096]));
         let child = machine.command(&line).env("FAKE_GPU_FAULT", "hang:gemm 1024x").spawn().unwrap();
-        wait_for("two measurements", || stored(&machine) == 2);
-        assert_eq!(end(child, signal).status.signal(), Some(number));
+        wait_for("two measurements", || stored(&machine).len() == 2);
+        assert_eq!(machine.end(child, signal).status.signal(), Some(number));
         let resumed = machine.json(&line);
         assert_eq!(
-            (&resumed["resumed"], &resumed["measurements"], stored(&machine)),
+            (&resumed["resumed"], &resumed["measurements"], stored(&machine).len()),
             (&2.into(), &3.into(), 3)
         );
         assert_eq!(machine.json(&line)["resumed"], 0, "a finished run is repeated, not resumed");
@@ -28,30 +34,54 @@ fn ctrl_c_and_kill_end_a_hung_worker_and_the_next_run_resumes() {
 
 #[test]
 fn kills_at_random_moments_lose_nothing() {
-    let machine = Machine::new();
-    let line = format!("bench --backend cpu --out p.json {}", gemms("fp32", 8..24));
-    let mut kept = 0;
-    for round in 1..=10u64 {
-        let child = machine.command(&line).spawn().unwrap();
-        std::thread::sleep(Duration::from_millis(round * 7919 % 350));
-        end(child, if round % 2 == 0 { "KILL" } else { "INT" });
-        assert!(stored(&machine) >= kept);
-        kept = stored(&machine);
+    let machine = Machine::with_gpus(1);
+    let line = format!("bench --out p.json {}", gemms("bf16", 2048..2088));
+    let mut kept = Vec::new();
+    for round in 1..=12u64 {
+        // The last kernel hangs, so that no round finishes the run, however slow this test is.
+        let child = machine.command(&line).env("FAKE_GPU_FAULT", "hang:gemm 2048x").spawn().unwrap();
+        if round % 3 > 0 {
+            wait_for("a measurement", || stored(&machine).len() > kept.len().min(38));
+        }
+        std::thread::sleep(Duration::from_millis(round * 7919 % 40));
+        machine.end(child, if round % 2 == 0 { "KILL" } else { "INT" });
+        let now = stored(&machine);
+        assert!(kept.iter().all(|measurement| now.contains(measurement)), "round {round}");
+        kept = now;
     }
-    assert_eq!((machine.json(&line)["resumed"].clone(), stored(&machine)), (kept.into(), 16));
+    assert_eq!((machine.json(&line)["resumed"].clone(), stored(&machine).len()), (kept.len().into(), 40));
+}
+
+#[test]
+fn a_full_disk_ends_the_run_and_keeps_what_was_stored() {
+    let machine = Machine::with_gpus(1);
+    let line = format!("bench --out p.json {}", gemms("bf16", 2048..2068));
+    // Writes past 4 KiB fail, as they do on a full disk.
+    let mut limited = machine.program("/bin/sh");
+    let output = limited
+        .args(["-c", &format!("trap '' XFSZ; ulimit -f 8; exec \"$0\" {line}"), FLOPCAST])
+        .output()
+        .unwrap();
+    assert!(
+        output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains("p.json"),
+        "{output:?}"
+    );
+    let kept = stored(&machine).len();
+    assert!((1..20).contains(&kept) && machine.processes() == 0, "{kept}");
+    assert_eq!((machine.json(&line)["resumed"].clone(), stored(&machine).len()), (kept.into(), 20));
 }
 
 #[test]
 fn a_spent_budget_stops_after_the_costliest_and_the_next_run_goes_on() {
     let machine = Machine::with_gpus(1);
     let line = format!("bench --out p.json {}", gemms("bf16", [1024, 2048, 4096]));
-    let mut hung = machine.command(&format!("{line} --budget 3 --timeout 3 --json"));
+    let mut hung = machine.command(&format!("{line} --budget 5 --timeout 5 --json"));
     let cut_short = crate::machine::answer(&hung.env("FAKE_GPU_FAULT", "hang:gemm 2048x").output().unwrap());
     assert_eq!(
         (&cut_short["results"][0]["kernel"]["m"], &cut_short["skipped"][0]["kernel"]["m"]),
         (&4096.into(), &1024.into())
     );
-    assert_eq!((machine.json(&line)["resumed"].clone(), stored(&machine)), (1.into(), 3));
+    assert_eq!((machine.json(&line)["resumed"].clone(), stored(&machine).len()), (1.into(), 3));
 }
 
 #[test]
@@ -63,5 +93,5 @@ fn closed_pipes_do_not_stop_the_run() {
         .unwrap();
     drop((child.stdout.take(), child.stderr.take()));
     assert!(child.wait().unwrap().success());
-    assert_eq!(stored(&machine), 2);
+    assert_eq!(stored(&machine).len(), 2);
 }

@@ -24,9 +24,13 @@ impl Machine {
         Self { folder: tempfile::tempdir().unwrap(), variables: Vec::new() }
     }
 
+    /// The GPUs are slow, so that a second of their virtual time takes few launches.
     pub fn with_gpus(count: usize) -> Self {
         let rocm = fake_gpu::install("rocm");
-        Self::new().with("ROCM_PATH", rocm.display()).with("FAKE_GPU_DEVICES", count)
+        Self::new()
+            .with("ROCM_PATH", rocm.display())
+            .with("FAKE_GPU_DEVICES", count)
+            .with("FAKE_GPU_SPEED", 0.001)
     }
 
     pub fn with(mut self, name: &str, value: impl ToString) -> Self {
@@ -77,6 +81,23 @@ impl Machine {
             .map(|entry| entry.unwrap().file_name().into_string().unwrap())
             .collect()
     }
+
+    /// The processes that run in this machine's folder, whoever their parent is by now.
+    pub fn processes(&self) -> usize {
+        let folder = self.folder.path().canonicalize().unwrap();
+        let all = std::fs::read_dir("/proc").unwrap().flatten();
+        all.filter(|process| process.path().join("cwd").read_link().is_ok_and(|cwd| cwd == folder)).count()
+    }
+
+    /// Signals `child`, and requires that it and all of its workers end.
+    pub fn end(&self, child: Child, signal: &str) -> Output {
+        let kill = format!("kill -{signal} {}", child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        let output = child.wait_with_output().unwrap();
+        wait_for("the workers to end", || self.processes() == 0);
+        assert!(!String::from_utf8_lossy(&output.stderr).contains("panicked"), "{output:?}");
+        output
+    }
 }
 
 #[track_caller]
@@ -106,37 +127,4 @@ pub fn wait_for(what: &str, mut done: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
-}
-
-/// The state and parent of a process.
-fn status(pid: u32) -> Option<(char, u32)> {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    Some((fields.next()?.chars().next()?, fields.next()?.parse().ok()?))
-}
-
-pub fn descendants(pid: u32) -> Vec<u32> {
-    let all = std::fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let children = all.filter(|&other| status(other).is_some_and(|(_, parent)| parent == pid));
-    children.flat_map(|child| descendants(child).into_iter().chain([child])).collect()
-}
-
-/// Signals `child`, and requires that it and all of its workers end.
-pub fn end(child: Child, signal: &str) -> Output {
-    let workers = descendants(child.id());
-    assert!(
-        Command::new("sh")
-            .args(["-c", &format!("kill -{signal} {}", child.id())])
-            .status()
-            .unwrap()
-            .success()
-    );
-    let output = child.wait_with_output().unwrap();
-    wait_for("the workers to end", || {
-        workers.iter().all(|&pid| status(pid).is_none_or(|(state, _)| state == 'Z'))
-    });
-    assert!(!String::from_utf8_lossy(&output.stderr).contains("panicked"), "{output:?}");
-    output
 }

@@ -4,7 +4,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::machine::{Machine, answer, descendants, end, fixture, list, wait_for};
+use crate::common::repository;
+use crate::machine::{FLOPCAST, Machine, answer, fixture, list, wait_for};
 
 const ATTENTION: &str = "attention:dtype=bf16,heads=4,kv_heads=2,head_dim=32,causal";
 
@@ -92,8 +93,37 @@ fn a_hung_python_ends_when_flopcast_is_killed() {
     let child = bench(&machine, &posing("flash_attn"), "--backend cpu", &[format!("{ATTENTION},seq=48")])
         .spawn()
         .unwrap();
-    wait_for("the worker", || machine.path("p.json").exists());
-    std::thread::sleep(std::time::Duration::from_millis(500));
-    assert_eq!(descendants(child.id()).len(), 2);
-    end(child, "KILL");
+    wait_for("the worker to hang", || machine.path("hung").exists());
+    assert!(machine.processes() > 1);
+    machine.end(child, "KILL");
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn an_older_sdpa_gets_repeated_key_heads_and_its_clocks_are_read() {
+    let machine = Machine::with_gpus(1).with("STAND_IN_FAULT", "no-gqa");
+    let kernels = [format!("{ATTENTION},seq=48,pass=bwd")];
+    answer(&bench(&machine, &posing("nothing"), "", &kernels).output().unwrap());
+    let measurement = &machine.profile("p.json")["measurements"][0];
+    assert_eq!(measurement["method"]["variant"], "key heads repeated");
+    assert_eq!(measurement["telemetry"]["clock_mhz"], 1500.0);
+}
+
+/// A debug build on a shared machine holds no target for time, but memory does not depend on either.
+#[test]
+#[ignore = "needs PyTorch"]
+fn the_hardware_check_runs_from_end_to_end_on_the_cpu() {
+    let machine = Machine::new();
+    let mut check = machine.program(python());
+    check.arg(repository().join("scripts/gpu-check")).args(["--flopcast", FLOPCAST]);
+    let output = check.args("--backend cpu --size toy --out results".split(' ')).output().unwrap();
+    assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+    let comparisons = machine.profile("results/comparison.json");
+    let [kernels @ .., step, memory] = &comparisons.as_array().unwrap()[..] else { panic!("{comparisons}") };
+    assert_eq!((kernels.len(), &step["what"]), (11, &json!("step time")));
+    assert_eq!(
+        (&memory["what"], &memory["met"]),
+        (&json!("peak allocated memory"), &json!(true)),
+        "{memory}"
+    );
 }

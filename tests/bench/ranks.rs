@@ -10,8 +10,13 @@ const ACROSS_NODES: &str = "bench --out p.json --json --kernel collective:op=all
 
 /// Starts a rank as `srun` does, on a node of two GPUs.
 fn srun(machine: &Machine, line: &str, rank: usize, size: usize, node: usize) -> Child {
-    let variables =
-        [("SLURM_PROCID", rank), ("SLURM_STEP_NUM_TASKS", size), ("SLURM_NODEID", node), ("SLURM_JOB_ID", 7)];
+    let variables = [
+        ("SLURM_PROCID", rank),
+        ("SLURM_STEP_NUM_TASKS", size),
+        ("SLURM_NODEID", node),
+        ("SLURM_JOB_ID", 7),
+        ("FAKE_GPU_NODE", node),
+    ];
     machine.command(line).envs(variables.map(|(name, value)| (name, value.to_string()))).spawn().unwrap()
 }
 

@@ -80,6 +80,7 @@ EXPORT LT(MatmulAlgoGetHeuristic)(LtHandle* handle, Operation* operation, Layout
     require_product({use(a), operation->transposed[0]}, {use(b), operation->transposed[1]}, use(d));
     REQUIRE(c == d && wanted > 0 && use(preference).workspace >= WORKSPACE_NEEDED);
     *found = 0;
+    if (setting("FAKE_GPU_NO_KERNELS", 0)) return 0;
     if (size_of(a->type) == 1) {
         REQUIRE(operation->scales[0] && operation->scales[1]);
         // Hopper has FP8 in TN only. hipBLASLt reports what it lacks as success with no results.

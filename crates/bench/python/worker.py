@@ -73,6 +73,7 @@ class Workload:
     stage: Callable[[int], Callable[[], object]]
     check: Json
     chosen_kernel: str | None
+    variant: str | None = None
     max_launches: int = MAX_LAUNCHES
 
 
@@ -132,17 +133,33 @@ def attend_flash_attn(shape: Json) -> Attend:
     return lambda q, k, v: function(q, k, v, causal=shape["causal"], window_size=window_of(shape))
 
 
-def attend_sdpa(shape: Json) -> Attend:
-    if window_of(shape) != (-1, -1):
-        raise Fault("unsupported", "no sliding window")
-    options: Json = {"enable_gqa": True} if shape["heads"] != shape["kv_heads"] else {}
-    if shape["causal"] and shape["seq"] == shape["kv_seq"]:
-        options["is_causal"] = True
-    elif shape["causal"] and shape["seq"] > 1:
-        bias = importlib.import_module("torch.nn.attention.bias")
-        options["attn_mask"] = bias.causal_lower_right(shape["seq"], shape["kv_seq"])
-    function = torch.nn.functional.scaled_dot_product_attention
-    return lambda *operands: function(*(x.transpose(1, 2) for x in operands), **options).transpose(1, 2)
+class Sdpa:
+    def __init__(self, shape: Json) -> None:
+        if window_of(shape) != (-1, -1):
+            raise Fault("unsupported", "no sliding window")
+        self.group = shape["heads"] // shape["kv_heads"]
+        self.variant: str | None = None
+        self.mask: Json = {}
+        if shape["causal"] and shape["seq"] == shape["kv_seq"]:
+            self.mask["is_causal"] = True
+        elif shape["causal"] and shape["seq"] > 1:
+            bias = importlib.import_module("torch.nn.attention.bias")
+            self.mask["attn_mask"] = bias.causal_lower_right(shape["seq"], shape["kv_seq"])
+
+    def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if self.group > 1 and not self.variant:
+            try:
+                return self.attend(q, k, v, enable_gqa=True)
+            except (TypeError, RuntimeError):
+                # Where no fused kernel shares key heads, trainers repeat them.
+                self.variant = "key heads repeated"
+        if self.variant:
+            k, v = (x.unsqueeze(3).expand(-1, -1, -1, self.group, -1).flatten(2, 3) for x in (k, v))
+        return self.attend(q, k, v)
+
+    def attend(self, *operands: Tensor, **options: bool) -> Tensor:
+        function = torch.nn.functional.scaled_dot_product_attention
+        return function(*(x.transpose(1, 2) for x in operands), **self.mask, **options).transpose(1, 2)
 
 
 def backward_node(output: Tensor) -> str | None:
@@ -198,6 +215,7 @@ def attention(shape: Json, attend: Attend, dtype: Any, device: Any) -> Workload:
         return lambda: torch.autograd.grad(output, inputs, upstream)
 
     workload = Workload(stage, *check_attention(shape, attend, copies[0]))
+    workload.variant = getattr(attend, "variant", None)
     if shape["pass"] == "bwd":
         saved = sum(tensor.numel() * tensor.element_size() for tensor in copies[0])
         workload.max_launches = max(1, min(MAX_LAUNCHES, SAVED_BYTES // saved))
@@ -281,7 +299,7 @@ KINDS: dict[str, tuple[Callable[..., Workload], dict[str, Callable[[Json], Any]]
             "transformer_engine": attend_transformer_engine,
             "aiter": attend_aiter,
             "flash_attn": attend_flash_attn,
-            "sdpa": attend_sdpa,
+            "sdpa": Sdpa,
         },
     ),
     "grouped_gemm": (
@@ -369,6 +387,7 @@ class Worker:
             self.hide_launch_cost(workload)
             implementation = {
                 "library": library,
+                "variant": workload.variant,
                 "chosen_kernel": workload.chosen_kernel,
                 "max_launches": workload.max_launches,
             }

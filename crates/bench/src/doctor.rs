@@ -140,12 +140,21 @@ fn self_test(crew: &mut Crew, rig: &mut Rig, tasks: &[Task]) -> Result<Vec<Trial
             Ok((implementation, Some(_))) => (Verdict::Passed, implementation.library),
             Ok((_, None)) => (Verdict::Skipped, "the device computed no result".to_owned()),
             Err(fault) if fault.kind == FaultKind::Interrupted => return Err(fault),
-            Err(fault) if fault.kind == FaultKind::Unsupported => (Verdict::Skipped, fault.reason),
+            Err(fault) if is_excused(task, fault.kind) => (Verdict::Skipped, fault.reason),
             Err(fault) => (Verdict::Failed, fault.reason),
         };
         Ok(Trial { call: task.to_string(), verdict, detail })
     };
     progress.wrap_iter(tasks.iter()).map(trial).collect()
+}
+
+/// Whether a healthy machine may lack the call. A BLAS library with no bf16 kernel for its GPU is broken.
+fn is_excused(task: &Task, fault: FaultKind) -> bool {
+    match fault {
+        FaultKind::Unsupported => task.python || dtype(&task.kernel).is_some_and(DType::is_8_bit),
+        FaultKind::Missing => matches!(task.kernel, Kernel::Collective(Collective { gpus: 1, .. })),
+        _ => false,
+    }
 }
 
 const SMALL_ATTENTION: Attention = Attention {

@@ -98,6 +98,16 @@ fn harmful_variables(variables: &BTreeMap<String, String>) -> Vec<String> {
     HARMFUL.iter().filter_map(warning).chain(reclaim).collect()
 }
 
+/// Workers spin while they wait for their GPU, and launchers often bind a rank to a single core.
+pub fn too_few_cores(gpus: usize) -> Option<String> {
+    let cores = std::thread::available_parallelism().ok()?.get();
+    (cores < gpus).then(|| {
+        format!(
+            "the workers of {gpus} GPUs may use only {cores} of the CPU's cores, which slows collectives; use srun --cpus-per-task or mpirun --bind-to none"
+        )
+    })
+}
+
 /// A warning if another process is using the GPU.
 pub fn busy(seat: &Seat) -> Option<String> {
     const BUSY_SHARE: f64 = 0.1;

@@ -5,6 +5,7 @@ use flopcast_store::Check;
 use crate::Fault;
 use crate::protocol::{Implementation, Sample};
 use crate::task::Task;
+use crate::watch::Watch;
 
 /// One device.
 pub trait Executor {
@@ -14,6 +15,11 @@ pub trait Executor {
         task: &Task,
         group: Option<&str>,
     ) -> Result<(Box<dyn Workload>, Implementation), Fault>;
+
+    /// Starts reading the device's clocks, if it reports them.
+    fn watch(&self) -> Option<Watch> {
+        None
+    }
 
     /// A fresh id, by which the members of a group find each other.
     fn new_group(&mut self) -> Result<String, Fault> {

@@ -2,25 +2,23 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::rc::Rc;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::Arc;
 
 use flopcast_core::Kernel;
 use flopcast_gpu::{
-    BlasLibrary, Device, DeviceInfo, GpuError, Group, Monitor, Options, Platform, Prepared, Reading, Vendor,
+    BlasLibrary, Device, DeviceInfo, GpuError, Group, Monitor, Options, Platform, Prepared, Vendor,
 };
 use flopcast_store::Check;
 
 use crate::executor::{Executor, Workload};
 use crate::protocol::{Implementation, Inventory, Sample};
 use crate::task::{Company, Library, Task};
+use crate::watch::Watch;
 use crate::{Fault, FaultKind};
 
 const MAX_LAUNCHES: u64 = 2048;
 /// Two kernels that start together are both queued in full beforehand, and queues are finite.
 const MAX_LAUNCHES_BESIDE: u64 = 256;
-const READING_PERIOD: Duration = Duration::from_millis(25);
 
 impl From<GpuError> for Fault {
     fn from(error: GpuError) -> Self {
@@ -67,14 +65,14 @@ fn release(platform: &Platform) -> String {
 
 pub struct Gpu {
     device: Device,
-    monitor: Option<Rc<Monitor>>,
+    monitor: Option<Arc<Monitor>>,
     groups: HashMap<String, Group>,
 }
 
 impl Gpu {
     pub fn open(vendor: Vendor, root: Option<&Path>, info: &DeviceInfo) -> Result<Self, Fault> {
         let platform = Platform::open(vendor, root)?;
-        let monitor = platform.monitor(info).ok().map(Rc::new);
+        let monitor = platform.monitor(info).ok().map(Arc::new);
         Ok(Self { device: platform.device(info.index)?, monitor, groups: HashMap::new() })
     }
 
@@ -111,6 +109,10 @@ impl Executor for Gpu {
             max_launches: background.as_ref().map_or(MAX_LAUNCHES, Background::most_launches_covered),
         };
         Ok((Box::new(GpuWorkload { main, background, monitor: self.monitor.clone() }), implementation))
+    }
+
+    fn watch(&self) -> Option<Watch> {
+        self.monitor.clone().map(Watch::start)
     }
 
     fn new_group(&mut self) -> Result<String, Fault> {
@@ -153,7 +155,7 @@ impl Background {
 struct GpuWorkload {
     main: Prepared,
     background: Option<Background>,
-    monitor: Option<Rc<Monitor>>,
+    monitor: Option<Arc<Monitor>>,
 }
 
 impl Workload for GpuWorkload {
@@ -167,29 +169,11 @@ impl Workload for GpuWorkload {
     }
 
     fn time(&mut self, launches: u64) -> Result<Sample, Fault> {
-        let (sample, reading) = watch(self.monitor.as_deref(), || match &mut self.background {
+        let watch = self.monitor.clone().map(Watch::start);
+        let sample = match &mut self.background {
             Some(background) => background.time(&mut self.main, launches),
             None => self.main.time(launches).map(Sample::of),
-        });
-        Ok(Sample { reading, ..sample? })
+        };
+        Ok(Sample { reading: watch.and_then(|watch| watch.finish().pop()), ..sample? })
     }
-}
-
-/// Runs `work`, and gives the last reading taken meanwhile: one taken afterwards would show idle clocks.
-fn watch<T>(monitor: Option<&Monitor>, work: impl FnOnce() -> T) -> (T, Option<Reading>) {
-    let Some(monitor) = monitor else { return (work(), None) };
-    std::thread::scope(|scope| {
-        let (working, finished) = mpsc::channel::<()>();
-        let watcher = scope.spawn(move || {
-            loop {
-                let reading = monitor.read();
-                if finished.recv_timeout(READING_PERIOD) != Err(RecvTimeoutError::Timeout) {
-                    return reading;
-                }
-            }
-        });
-        let result = work();
-        drop(working);
-        (result, watcher.join().ok())
-    })
 }

@@ -2,7 +2,7 @@
 
 use flopcast_core::system::DeviceArchitecture;
 use flopcast_core::units::MIB;
-use flopcast_core::{DType, Kernel, System};
+use flopcast_core::{DType, Kernel, Pass, Stream, StreamOp, System};
 use flopcast_cost::systems;
 use flopcast_gpu::DeviceInfo;
 
@@ -123,7 +123,7 @@ impl Identity {
             return None;
         }
         let cached = (gpu.l2_mib + gpu.llc_mib) * MIB;
-        let memory_s = (kernel.bytes() - cached) / gpu.memory_bytes_per_s();
+        let memory_s = (least_traffic(kernel) - cached) / gpu.memory_bytes_per_s();
         Some(match (kernel, dtype(kernel)) {
             (Kernel::Collective(collective), _) => {
                 // A switch that reduces lets each GPU send its buffer only once.
@@ -135,6 +135,17 @@ impl Identity {
             (_, None | Some(DType::Fp32)) => memory_s.max(kernel.flops() / gpu.peak_flops(DType::Bf16)?),
             (_, Some(dtype)) => memory_s.max(kernel.flops() / gpu.peak_flops(dtype)?),
         })
+    }
+}
+
+/// The bytes that must come from or go to memory, however well the caches work.
+fn least_traffic(kernel: &Kernel) -> f64 {
+    match kernel {
+        // It reads each row twice, and the second time the row may still be cached.
+        Kernel::Stream(Stream { op: StreamOp::CrossEntropy, pass: Pass::Forward, .. }) => {
+            kernel.bytes() / 2.0
+        }
+        _ => kernel.bytes(),
     }
 }
 
@@ -187,5 +198,16 @@ mod tests {
         let gemm = Kernel::Gemm(Gemm::new(DType::Bf16, 8192, 8192, 8192));
         assert_eq!(mi300x.check_rate(&gemm, gemm.flops() / 1300e12), Ok(()));
         assert_eq!(mi300x.check_rate(&gemm, gemm.flops() / 1320e12).unwrap_err().kind, FaultKind::AbovePeak);
+    }
+
+    #[test]
+    fn a_loss_may_find_its_second_pass_in_the_cache() {
+        let h100 = identity("NVIDIA H100 80GB HBM3", "sm_90", 132, 79.1, None);
+        let (dtype, rows, cols) = (DType::Fp32, 8192, 32_000);
+        let stream = |op| Kernel::Stream(Stream { op, pass: Pass::Forward, dtype, rows, cols });
+        let one_pass_s = (4 * rows * cols) as f64 / 3.35e12;
+        assert_eq!(h100.check_rate(&stream(StreamOp::CrossEntropy), one_pass_s), Ok(()));
+        assert!(h100.check_rate(&stream(StreamOp::CrossEntropy), 0.9 * one_pass_s).is_err());
+        assert!(h100.check_rate(&stream(StreamOp::Copy), one_pass_s).is_err());
     }
 }

@@ -21,6 +21,7 @@ mod seats;
 mod session;
 mod suites;
 mod task;
+mod watch;
 mod worker;
 
 pub use campaign::{Outcome, Overlap, Row, Straggler};

@@ -42,6 +42,9 @@ pub enum Request {
     },
     /// Frees the prepared kernel's memory.
     Release,
+    /// Starts reading the device's clocks, while the PyTorch worker times a kernel on it.
+    Watch,
+    StopWatching,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,6 +55,7 @@ pub enum Reply {
     Group(String),
     Prepared { implementation: Implementation, check: Option<Check> },
     Timed(Vec<Sample>),
+    Watched(Vec<Reading>),
     Done,
     Failed(Fault),
 }

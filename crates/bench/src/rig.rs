@@ -12,7 +12,7 @@ use crate::sampling::Round;
 use crate::seats::{self, Seat};
 use crate::task::{Company, Task};
 use crate::worker::{Address, Crew, Slot};
-use crate::{Backend, Fault, FaultKind, Install, cpu, environment};
+use crate::{Backend, Fault, FaultKind, Install, cpu, environment, watch};
 
 /// PyTorch takes long to import, and AITER compiles each kernel on first use.
 const PYTHON_PATIENCE: u32 = 5;
@@ -135,8 +135,10 @@ impl Rig {
         let fake =
             self.device().fake.then(|| "the device is a fake, and its timings mean nothing".to_owned());
         let busy = self.nodes.iter().flatten().filter_map(environment::busy);
+        let own_gpus = self.nodes.iter().flatten().filter(|seat| seat.rank == 0).count();
         fake.into_iter()
             .chain(busy)
+            .chain(environment::too_few_cores(own_gpus))
             .chain(environment::harmful_settings(self.install.backend, self.capacity[0]))
             .collect()
     }
@@ -187,6 +189,30 @@ impl Rig {
 
     /// Times the prepared `task`.
     pub fn time(
+        &mut self,
+        crew: &mut Crew,
+        task: &Task,
+        launches: u64,
+        samples: u64,
+    ) -> Result<Vec<Round>, Fault> {
+        if !task.python || self.seat((0, 0)).reading.is_none() {
+            return self.take_samples(crew, task, launches, samples);
+        }
+        // PyTorch may be in a container with no SMI library, so a native worker reads the clocks for it.
+        self.open(crew, &[(0, 0)], false)?;
+        self.call(crew, &[(0, 0)], false, crew.timeout(), |_| Request::Watch)?;
+        let rounds = self.take_samples(crew, task, launches, samples);
+        let watched = self.call(crew, &[(0, 0)], false, crew.timeout(), |_| Request::StopWatching);
+        let (mut rounds, Some(Reply::Watched(readings))) = (rounds?, watched?.pop()) else {
+            return Err(out_of_turn());
+        };
+        for (round, reading) in rounds.iter_mut().zip(watch::spread(&readings, samples as usize)) {
+            round[0].reading = reading;
+        }
+        Ok(rounds)
+    }
+
+    fn take_samples(
         &mut self,
         crew: &mut Crew,
         task: &Task,

@@ -4,12 +4,14 @@ use std::io::{BufRead, Write};
 
 use crate::executor::{Executor, Workload};
 use crate::protocol::{MARKER, Reply, Request, Stack};
+use crate::watch::Watch;
 use crate::{Fault, cpu, gpu};
 
 #[derive(Default)]
 struct Worker {
     workload: Option<Box<dyn Workload>>,
     executor: Option<Box<dyn Executor>>,
+    watch: Option<Watch>,
 }
 
 /// Answers requests on stdin until it closes.
@@ -62,6 +64,11 @@ impl Worker {
                 self.workload = None;
                 Reply::Done
             }
+            Request::Watch => {
+                self.watch = self.executor()?.watch();
+                Reply::Done
+            }
+            Request::StopWatching => Reply::Watched(self.watch.take().map(Watch::finish).unwrap_or_default()),
         })
     }
 
