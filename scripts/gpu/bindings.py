@@ -95,7 +95,9 @@ def c_type(rust: str, handles: dict[str, str | None]) -> str:
 
 
 def functions(source: str, vendor: str, newer: dict[str, str]) -> Iterator[str]:
-    handles = {name: own(pair, vendor) for name, pair in re.findall(r"(\w+) = \[(.*?)\];", blocks(source, "handles"))}
+    handles = {
+        name: own(pair, vendor) for name, pair in re.findall(r"(\w+) = \[(.*?)\];", blocks(source, "handles"))
+    }
     table = blocks(source, "functions")
     found = re.findall(r"fn \w+\((.*?)\) -> (.*?)\s*= \[(.*?)\];", table, re.DOTALL)
     assert len(found) == len(re.findall(r"\bfn ", table)), "a declaration was not understood"

@@ -1,21 +1,36 @@
-# Sourced by the GPU checks: unpacks the vendors' packages under target/, installing nothing.
+# shellcheck shell=bash
+# Sourced by the GPU checks from the repository's root: unpacks packages under target/, installing nothing.
 # Each function fills the folder $packages/NAME once, and fails if its packages cannot be had.
 
-packages=$PWD/target/gpu-packages
+packages=${CARGO_TARGET_DIR:-$PWD/target}/gpu-packages
 mkdir -p "$packages"
+packages=$(cd "$packages" && pwd)
 
 skipped() { echo "SKIPPED $*" >&2; }
 
-# once NAME COMMAND...: runs COMMAND in a new folder that becomes $packages/NAME if it succeeds.
+# run_tests TARGET NAME...: fails unless each name is an ignored test that passes.
+# Naming the whole workspace reuses the build of scripts/test.
+run_tests() {
+    local target=$1 output
+    shift
+    if ! output=$(cargo test -q --workspace "$target" -- --ignored --exact "$@" 2>&1) ||
+        ! grep -q " $# passed" <<<"$output"; then
+        echo "$output" >&2
+        return 1
+    fi
+    printf 'passed: %s\n' "$@"
+}
+
+# once NAME COMMAND...: runs COMMAND in the empty folder $packages/NAME, unless it has succeeded there before.
 once() {
     local folder=$packages/$1
     shift
     (
         flock 9
         [ -d "$folder" ] && [ "$(cat "$folder.recipe" 2>/dev/null)" = "$*" ] && exit
+        rm -rf "$folder" "$folder.recipe" && mkdir "$folder" && cd "$folder" || exit
+        "$@" >"$folder.log" 2>&1 || { tail -n 5 "$folder.log" >&2 && exit 1; }
         echo "$*" >"$folder.recipe"
-        rm -rf "$folder" "$folder.new" && mkdir "$folder.new" && cd "$folder.new" || exit
-        "$@" >"$folder.log" 2>&1 && mv "$folder.new" "$folder" || { tail -n 5 "$folder.log" >&2 && exit 1; }
     ) 9>"$folder.lock"
 }
 
@@ -31,6 +46,7 @@ unstable_apt() {
 
 read_unstable_lists() {
     local codename mirror
+    # shellcheck source=/dev/null
     codename=$(. /etc/os-release && [ "$ID" = debian ] && echo "$VERSION_CODENAME") || return
     mirror=$(apt-get update --print-uris | sed -n "s|^'\(.*\)/dists/$codename/InRelease'.*|\1|p" | head -n 1)
     mkdir -p lists/partial cache/archives/partial && touch status
@@ -40,6 +56,7 @@ read_unstable_lists() {
 
 unpack_debs() {
     # Of the BLAS libraries' gigabytes of kernels, only two architectures' are used.
+    # shellcheck disable=SC2016 # the inner shell expands it
     printf '%s\0' ./*.deb | xargs -0 -P 2 -n 1 bash -o pipefail -c 'dpkg-deb --fsys-tarfile "$0" |
         tar -x --exclude="*gfx1[01]*" --exclude="*gfx1200*" --exclude="*gfx8*" --exclude="*gfx90[068]*"' && rm ./*.deb
 }
@@ -63,10 +80,15 @@ debian() {
     once "$name" "$fetch" "$@"
 }
 
+rocm_headers() {
+    debian rocm-headers libamdhip64-dev libhsa-runtime-dev libhipblaslt-dev libhipblas-common-dev librocblas-dev \
+        librccl-dev librocm-smi-dev libdrm-dev
+}
+
 unpack_wheels() {
     local pattern=$1
     shift
-    python3 -m pip download -q --no-deps --only-binary :all: "$@" && python3 - "$pattern" ./*.whl <<'PYTHON' && rm ./*.whl
+    python3 -m pip download -q --no-cache-dir --no-deps --only-binary :all: "$@" && python3 - "$pattern" ./*.whl <<'PYTHON' && rm ./*.whl
 import re, sys, zipfile
 for wheel in map(zipfile.ZipFile, sys.argv[2:]):
     wheel.extractall(members=[name for name in wheel.namelist() if re.search(sys.argv[1], name)])
@@ -76,5 +98,5 @@ PYTHON
 # wheels NAME REGEX REQUIREMENT...: the files of the wheels whose paths match.
 wheels() { once "$1" unpack_wheels "${@:2}"; }
 
-# conda_forge NAME SPEC
-conda_forge() { once "$1" micromamba create -q -y -p "$packages/$1.new/env" -c conda-forge "$2"; }
+# conda_forge NAME SPEC...: an environment in NAME/env.
+conda_forge() { once "$1" micromamba create -q -y -p "$packages/$1/env" -c conda-forge "${@:2}"; }
