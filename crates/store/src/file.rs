@@ -35,7 +35,7 @@ pub fn is_profile(path: &Path) -> bool {
     let mut start = Vec::new();
     path.is_file()
         && File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).is_ok()
-        && String::from_utf8_lossy(&start).contains("\"flopcast-profile\"")
+        && encoding_rs::UTF_8.decode(&start).0.contains("\"flopcast-profile\"")
 }
 
 /// The profiles at `paths`, merged.
@@ -45,8 +45,9 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Profile, InputError> {
     }
     let mut merged = Profile::default();
     for path in paths {
-        merged.merge(read(path)?).map_err(|error| error.in_file(path.display()))?;
+        merged.append(read(path)?).map_err(|error| error.in_file(path.display()))?;
     }
+    merged.sort();
     Ok(merged)
 }
 

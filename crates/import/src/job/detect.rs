@@ -130,7 +130,8 @@ pub(super) fn classify(mut lines: Lines<'_>) -> Result<Content, InputError> {
     match document {
         Some(_) if megatron::script::recognizes(&text) => Ok(Content::Script(text)),
         Some(Ok(document)) if !document.value.is_string() => Ok(Content::Document(document, text)),
-        Some(Err(error)) => Err(error),
+        Some(Err(error)) if text.trim().is_empty() => Err(error),
+        Some(Err(error)) => Err(InputError { fix: format!("{}, or {KINDS}", error.fix), ..error }),
         Some(Ok(_)) => Err(InputError::of_file(name, "is no kind of file that flopcast reads", KINDS)),
         None => Err(InputError::of_file(
             name,

@@ -1,4 +1,4 @@
-//! Encodings and terminal escapes.
+//! Encodings, terminal escapes and the marks of pasting.
 
 use std::io::{self, Cursor, Read};
 
@@ -8,6 +8,7 @@ use flopcast_core::InputError;
 
 const SNIFFED_BYTES: u64 = 256;
 const ESCAPE: char = '\x1b';
+const NO_BREAK_SPACE: char = '\u{a0}';
 const ARCHIVE_MARKS: [&[u8]; 5] = [b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9"];
 
 /// `source` as UTF-8 without a byte-order mark.
@@ -57,6 +58,16 @@ pub fn push_without_escapes(clean: &mut String, mut line: &str) {
         line = after_escape(sequence);
     }
     clean.push_str(line);
+}
+
+/// Removes what copying from a web page or a chat adds: no-break spaces, and the fences of a code block.
+pub fn undo_pasting(line: &mut String) {
+    if line.strip_prefix("```").is_some_and(|language| language.trim_end().chars().all(char::is_alphanumeric))
+    {
+        line.clear();
+    } else if !line.is_ascii() && line.contains(NO_BREAK_SPACE) {
+        *line = line.replace(NO_BREAK_SPACE, " ");
+    }
 }
 
 fn after_escape(sequence: &str) -> &str {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use flopcast_core::InputError;
 
-use super::decode::{cannot_read, push_without_escapes, to_utf8};
+use super::decode::{cannot_read, push_without_escapes, to_utf8, undo_pasting};
 
 /// [`Lines::next_line`] gives only this much of a longer line.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
@@ -84,6 +84,7 @@ impl<'a> Lines<'a> {
             Ok(line) => push_without_escapes(&mut self.clean, line),
             Err(_) => push_without_escapes(&mut self.clean, &String::from_utf8_lossy(&self.raw)),
         }
+        undo_pasting(&mut self.clean);
         Ok(found)
     }
 

@@ -57,10 +57,17 @@ mod tests {
             utf16(&marked, u16::to_be_bytes),
             utf16(CLEAN, u16::to_le_bytes),
             utf16(CLEAN, u16::to_be_bytes),
+            CLEAN.replace(' ', "\u{a0}").into_bytes(),
             "\x1b]0;title\x07\x1b[1;31mtp\x1b(B\x1b[0m = 8 # µs\npp = 4\x1b[K".into(),
         ] {
             assert_eq!(from_bytes("file", &bytes).unwrap(), CLEAN, "{bytes:?}");
         }
+    }
+
+    #[test]
+    fn the_fences_of_a_pasted_block_become_blank_lines() {
+        let pasted = format!("```toml\n{CLEAN}```");
+        assert_eq!(from_bytes("file", pasted.as_bytes()).unwrap(), format!("\n{CLEAN}\n"));
     }
 
     #[test]

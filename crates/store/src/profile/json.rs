@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use encoding_rs::Encoding;
 use flopcast_core::InputError;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +34,9 @@ struct Heading {
 
 impl Profile {
     pub fn from_json(bytes: &[u8], file: impl Display) -> Result<Self, InputError> {
-        let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+        // A Windows shell or editor may have saved it with a byte-order mark, or in UTF-16.
+        let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding.decode_with_bom_removal(bytes).0);
+        let bytes = marked.as_deref().map_or(bytes, str::as_bytes);
         let Document { format, version, system, gpu, runs, measurements, failures } =
             serde_json::from_slice(bytes).map_err(|error| diagnose(bytes, &error, &file))?;
         check_heading(&Heading { format: Some(format), version: Some(version) }, &file)?;

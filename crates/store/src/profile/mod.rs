@@ -60,6 +60,13 @@ impl Profile {
 
     /// Takes in all of `other`. What both hold is kept once, so merging again changes nothing.
     pub fn merge(&mut self, other: Self) -> Result<(), InputError> {
+        self.append(other)?;
+        self.sort();
+        Ok(())
+    }
+
+    /// Like [`Self::merge`], but leaves sorting to whoever joins many profiles.
+    pub(crate) fn append(&mut self, other: Self) -> Result<(), InputError> {
         if let Some((key, own, theirs)) = self.other_hardware(&other) {
             let problem = format!("timings of {theirs} cannot join those of {own}");
             return Err(InputError::new(key, problem, "keep each device in a profile of its own"));
@@ -80,7 +87,6 @@ impl Profile {
         self.gpu = self.gpu.take().or(other.gpu);
         self.measurements.extend(other.measurements);
         self.failures.extend(other.failures);
-        self.sort();
         Ok(())
     }
 
