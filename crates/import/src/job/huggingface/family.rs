@@ -15,6 +15,8 @@ pub struct Family {
     pub model_type: String,
     class: String,
     #[serde(default)]
+    same_text_model: Vec<String>,
+    #[serde(default)]
     rename: BTreeMap<String, String>,
     defaults: Table,
     #[serde(default)]
@@ -34,10 +36,13 @@ impl Family {
             let model_type = config.word("model_type")?;
             let classes: Vec<String> = config.get("architectures")?.unwrap_or_default();
             refuse_unmodelled(config, &model_type)?;
-            let by_type = families.keys().find(|known| **known == model_type.trim_end_matches("_text"));
+            let bare = model_type.trim_end_matches("_text");
+            let by_type = (families.iter()).find(|(name, family)| {
+                family.same_text_model.iter().chain([*name]).any(|known| known == bare)
+            });
             let by_class =
                 || families.iter().find(|(_, family)| classes.iter().any(|class| family.has_class(class)));
-            let found = by_type.or_else(|| by_class().map(|(name, _)| name)).cloned();
+            let found = by_type.or_else(by_class).map(|(name, _)| name.clone());
             if let Some((model_type, family)) = found.and_then(|name| families.remove_entry(&name)) {
                 return Ok(Self { model_type, ..family });
             }
@@ -87,10 +92,17 @@ fn refuse_unmodelled(config: &Settings, model_type: &str) -> Result<(), InputErr
         let mut evidence = config.iter().map(|(key, _)| key).chain([model_type, layer_types.as_str()]);
         evidence.any(|text| marks.iter().any(|mark| text.contains(mark)))
     };
-    let kind = if marked(&["mamba", "hybrid_override_pattern", "ssm_"]) {
-        Refused::Mamba
-    } else if marked(&["linear_attention", "linear_attn", "linear_conv", "linear_num_", "rwkv", "deltanet"]) {
+    // Gated linear attention borrows some of Mamba's keys, and Mamba some of its layer types.
+    let kind = if marked(&["linear_conv", "linear_num_", "deltanet", "qwen3_next", "qwen3_5"]) {
         Refused::LinearAttention
+    } else if marked(&["mamba", "hybrid_override_pattern", "ssm_"]) {
+        Refused::Mamba
+    } else if marked(&["linear_attention", "linear_attn", "rwkv"]) {
+        Refused::LinearAttention
+    } else if marked(&["index_topk", "sparse_attention_config"]) {
+        Refused::SparseAttention
+    } else if marked(&["conv_L_cache"]) {
+        Refused::Convolution
     } else if marked(&["diffusers", "diffusion"]) {
         Refused::Diffusion
     } else if config.is_on("is_encoder_decoder")? || model_type.contains("bert") {

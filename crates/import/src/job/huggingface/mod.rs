@@ -108,8 +108,8 @@ fn read_shape(to: &mut Translator<'_>, family: &Family) -> Result<(), InputError
     if family.reads("max_position_embeddings") {
         to.copy::<u64>("model.max_position_embeddings", "max_position_embeddings")?;
     }
-    if family.reads("use_qk_norm") {
-        to.copy_if_on("model.qk_layernorm", "use_qk_norm")?;
+    if family.reads("use_qk_norm") && !to.copy_if_on("model.qk_layernorm", "use_qk_norm")? {
+        to.draft.settings.remove("model.qk_layernorm_across_heads");
     }
     let untied = !to.from.is_on("tie_word_embeddings")?;
     to.set("model.untie_embeddings_and_output_weights", untied, "tie_word_embeddings");
