@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use tempfile::tempdir;
 
-use crate::{fixture, fixture_text, refusal, write};
+use crate::{damage, fixture, fixture_text, refusal, write};
 
 #[track_caller]
 fn assert_says(message: &str, parts: &[&str]) {
@@ -54,6 +54,8 @@ fn bad_files_are_named() {
         (format!("model: {}", "[".repeat(100_000)), "not valid YAML"),
         ("{\"model_type\": \"jamba\", \"mamba_d_state\": 16}".to_owned(), "Mamba"),
         ("{\"model_type\": \"new\", \"layer_types\": [\"linear_attention\"]}".to_owned(), "linear attention"),
+        ("{\"model_type\": \"qwen3_5\", \"mamba_ssm_dtype\": 1}".to_owned(), "linear attention"),
+        ("{\"model_type\": \"deepseek_v3\", \"index_topk\": 2048}".to_owned(), "sparse attention"),
         ("{\"model_type\": \"new\", \"hidden_size\": 8}".to_owned(), "`new` is not one that flopcast reads"),
         ("[model]\nname = 'flux'\nflavor = 'dev'".to_owned(), "diffusion"),
         ("python pretrain_gpt.py --num-layers $DEPTH --hidden-size 8".to_owned(), "`$DEPTH`"),
@@ -82,56 +84,19 @@ const FIXTURES: [&str; 8] = [
     "torchtitan.log",
     "primus/examples/MI355X/moe.yaml",
 ];
-const SPLINTERS: [&str; 20] = [
-    "0",
-    "1",
-    "-1",
-    "3",
-    "65536",
-    "4294967296",
-    "18446744073709551615",
-    "1e308",
-    "nan",
-    "",
-    "None",
-    "true",
-    "[",
-    "\"",
-    "(",
-    "$",
-    "é",
-    "\n",
-    "[]",
-    "{}",
-];
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(std::env::var("FUZZ_SEED").map_or(1, |seed| seed.parse().unwrap())),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(damage::seeded())]
 
-    /// `scripts/fuzz-readers` runs many more cases.
     #[test]
     fn no_damaged_file_panics(
         name in prop::sample::select(&FIXTURES[..]),
-        edits in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(&SPLINTERS[..]), any::<bool>()), 1..4),
+        edits in damage::edits(),
     ) {
         use flopcast_import::job::{Draft, Overrides, ReadOptions, Target, export};
 
-        let text = fixture_text(name);
-        let mut words: Vec<&str> = text.split_inclusive(|c: char| !c.is_alphanumeric()).flat_map(|word| {
-            let (start, end) = word.split_at(word.trim_end_matches(|c: char| !c.is_alphanumeric()).len());
-            [start, end]
-        }).filter(|word| !word.is_empty()).collect();
-        let numbers: Vec<usize> = (0..words.len()).filter(|&place| words[place].parse::<u64>().is_ok()).collect();
-        for (place, splinter, hits_a_number) in edits {
-            let place = if hits_a_number { *place.get(&numbers) } else { place.index(words.len()) };
-            words[place] = splinter;
-        }
         let folder = tempdir().unwrap();
-        let file = write(&folder, "input", words.concat());
+        let file = write(&folder, "input", damage::apply(&fixture_text(name), &edits));
         let options = ReadOptions { primus_root: Some(crate::common::repository().join(fixture("primus"))), ..ReadOptions::default() };
         let loaded = Draft::read(file.as_ref(), &options).and_then(|mut draft| {
             draft.set_fallback("cluster.system", "mi300x", "the test");

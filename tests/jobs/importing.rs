@@ -1,9 +1,9 @@
-//! Other tools' files and logs.
+//! Other tools' files.
 
 use serde_json::json;
 use tempfile::tempdir;
 
-use crate::{arguments, assert_has, assert_warns, common, fixture, fixture_text, job, tables, write};
+use crate::{assert_has, assert_warns, fixture, fixture_text, job, tables, write};
 
 #[test]
 fn a_launch_script_is_followed_to_its_command() {
@@ -76,68 +76,30 @@ fn deepspeed_goes_on_top_of_a_model() {
 }
 
 #[test]
-fn a_log_gives_the_job_and_its_steady_step() {
-    let expected = json!({
-        "model": {"num_query_groups": 16, "vocab_size": 32000},
-        "training": {"stack_date": "2025-04"},
-        "cluster": {"gpus": 8},
-        "measured": {"peak_allocated_gib": 13.0, "peak_reserved_gib": 14.0, "step_time_s": 0.7},
-    });
-    assert_has(&job(&fixture("megatron.log"), ""), &expected);
-}
-
-#[test]
-fn prefixes_and_colours_change_nothing() {
+fn a_pasted_script_reads_as_the_clean_one() {
     let folder = tempdir().unwrap();
-    let clean = job(&fixture("megatron.log"), "");
-    for prefix in [
-        "\x1b[32m[default0]:\x1b[0m",
-        " 12: ",
-        "node-3: [rank7]: ",
-        "[20250401 10:00:00][rank-0/8][INFO ] [--utils.py:1] : ",
-    ] {
-        let text: String =
-            fixture_text("megatron.log").lines().map(|line| format!("{prefix}{line}\n")).collect();
-        let found = job(&write(&folder, "log", text), "");
-        assert_eq!((tables(&found), &found["measured"]), (tables(&clean), &clean["measured"]), "{prefix}");
-    }
+    let pasted = format!("```bash\n{}```\n", fixture_text("launch.sh").replace(' ', "\u{a0}"));
+    assert_eq!(tables(&job(&write(&folder, "run.sh", pasted), "")), tables(&job(&fixture("launch.sh"), "")));
 }
 
 #[test]
-fn of_two_runs_in_a_log_the_last_counts() {
+fn megatron_deepspeeds_own_arguments_are_read_or_named() {
     let folder = tempdir().unwrap();
-    let first = fixture_text("megatron.log");
-    let second =
-        first.replace(". 24", ". 12").replace("(ms): 700", "(ms): 350").replace("(ms): 699", "(ms): 349");
-    let found = job(&write(&folder, "log", first + &second), "");
-    assert_has(&found, &json!({"model": {"num_layers": 12}, "log": {"timed_steps": 7}}));
-    assert_warns(&found, "last one");
+    let flags = "--deepspeed --num-layers 8 --hidden-size 64 --num-attention-heads 8 --num-experts 4 4 8 8 \
+                 --pipeline-model-parallel-size 2 --enable-zbh1-pipeline --no-gradient-accumulation-fusion";
+    let found = job(&write(&folder, "arguments", flags), "");
+    assert_has(&found, &json!({"model": {"num_experts": 8}, "parallel": {"schedule": "zb1p"}}));
+    assert_warns(&found, "num_experts by layer");
+    assert_warns(&found, "gradient_accumulation_fusion");
 }
 
 #[test]
-fn a_torchtitan_log_gives_even_an_unknown_flavor() {
-    let found = job(&fixture("torchtitan.log"), "");
-    let expected = json!({"parameters": {"total": 6_163_712}, "parallel": {"tp": 2}, "cluster": {"system": "mi300x", "gpus": 8}});
-    assert_has(&found, &expected);
-    assert!((found["measured"]["step_time_s"].as_f64().unwrap() - 0.1).abs() < 1e-9);
-}
-
-#[test]
-fn a_log_is_its_own_anchor() {
-    let log = fixture("megatron.log");
-    assert!(common::refusal(&["project", &log]).contains("add --system NAME\n"));
-    let step_time = |flags| common::json(&arguments("project", &log, flags))["step_time_s"].as_f64().unwrap();
-    assert!((step_time("--system a100-80gb") / 0.7 - 1.0).abs() < 0.02);
-    let upscaled = step_time("--system a100-80gb --gpus 1024 --global-batch-size 8192");
-    assert!((0.7..1.0).contains(&upscaled), "{upscaled}");
-}
-
-#[test]
-fn a_log_may_come_through_a_pipe() {
-    let output = common::flopcast()
-        .args(["job", "/dev/stdin"])
-        .write_stdin(fixture_text("megatron.log"))
-        .assert()
-        .success();
-    assert!(String::from_utf8_lossy(&output.get_output().stdout).contains("700 ms"));
+fn a_multimodal_model_counts_as_its_text_model() {
+    let folder = tempdir().unwrap();
+    let text = json!({"model_type": "qwen3_vl_text", "hidden_size": 2560, "intermediate_size": 9728,
+                      "num_hidden_layers": 36, "num_key_value_heads": 8, "tie_word_embeddings": true});
+    let config = json!({"model_type": "qwen3_vl", "text_config": text, "vision_config": {"depth": 24}});
+    let found = job(&write(&folder, "config.json", config.to_string()), "");
+    assert_eq!(found["parameters"], job("", "--model qwen3-4b")["parameters"]);
+    assert_warns(&found, "vision_config");
 }

@@ -2,10 +2,13 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/damage.rs"]
+mod damage;
 
 mod bad_input;
 mod exporting;
 mod importing;
+mod logs;
 mod own_files;
 mod primus;
 mod published;

@@ -14,7 +14,8 @@ use crate::job::Draft;
 use crate::job::megatron::{self, CommandLine};
 
 pub const LINES: &[(&str, Reader)] = &[
-    ("elapsed time per iteration (ms):", iteration),
+    ("elapsed time per iteration (ms):", |log, before, after| iteration(log, before, after, 1e3)),
+    ("elapsed time per iteration (s):", |log, before, after| iteration(log, before, after, 1.0)),
     ("iterations) memory (MB)", memory),
     ("--num-layers", command_line),
     ("- arguments -", |log, _, _| log.megatron.is_past_dump = false),
@@ -24,6 +25,8 @@ pub const LINES: &[(&str, Reader)] = &[
     ("embedding layers in billions:", |log, _, after| {
         log.megatron.embedding_billions = leading_number(after)
     }),
+    (" zero_optimization_stage .", |log, _, after| log.megatron.zero_stage = after_dots(after)),
+    (" batch_size ..", |log, _, after| log.megatron.old_batch_size = after_dots(after)),
     (" ..", dotted_argument),
     ("NUM_GPUS", |log, _, after| launcher(log, "gpus", after)),
     ("WORLD_SIZE", |log, _, after| launcher(log, "gpus", after)),
@@ -50,28 +53,41 @@ pub struct Facts {
     ranks: Option<u64>,
     /// Tokens of one GPU in one step.
     tokens: Option<f64>,
+    seq_length: Option<u64>,
+    /// The micro-batch under its name of 2020.
+    old_batch_size: Option<u64>,
+    /// From DeepSpeed's own settings, which beat the argument.
+    zero_stage: Option<u64>,
     device_gib: Option<f64>,
     highest_memory_rank: u64,
 }
 
-fn iteration(log: &mut Observed, before: &str, after: &str) {
-    let Some(milliseconds) = leading_number(after) else { return };
+fn iteration(log: &mut Observed, before: &str, after: &str, units_per_s: f64) {
+    let Some(time_s) = leading_number(after).map(|time| time / units_per_s) else { return };
     let batch = count_after(after, "global batch size:");
     if batch.is_some() && batch != log.megatron.global_batch_size {
         // Steps of a ramp's smaller batches say nothing about the last size.
         (log.run.steps, log.megatron.global_batch_size) = (Steps::default(), batch);
     }
     let skipped = count_after(after, "skipped iterations:").is_some_and(|skipped| skipped > 0);
-    log.run.steps.push(count_after(before, "iteration "), milliseconds / 1e3, skipped);
+    log.run.steps.push(count_after(before, "iteration "), time_s, skipped);
     if log.run.steps.count == 1 {
         log.note_date(before);
         log.megatron.ranks = before.split_once("[rank-").and_then(|(_, rank)| count_after(rank, "/"));
-        log.megatron.tokens = number_after(after, "(tokens/s/GPU):").map(|rate| rate * milliseconds / 1e3);
+        let rate =
+            ["(tokens/s/GPU):", "tokens/s/GPU inst/harmonic mean:"].map(|label| number_after(after, label));
+        log.megatron.tokens = rate.into_iter().flatten().next().map(|rate| rate * time_s);
+        log.megatron.seq_length = count_after(after, "actual seqlen:").or_else(|| {
+            let (tokens, samples) =
+                count_after(before, "consumed tokens:").zip(count_after(before, "consumed samples:"))?;
+            tokens.checked_div(samples).filter(|_| tokens.is_multiple_of(samples))
+        });
     }
     if let Some((_, figures)) = after.split_once("usage/free/total/usage_ratio:") {
         let mut figures = figures.split('/').map(leading_number);
         raise(&mut log.run.device_memory_used_gib, figures.next().flatten());
         log.megatron.device_gib = figures.nth(1).flatten();
+        raise(&mut log.run.device_memory_used_gib, number_after(after, "max mem usage/usage_ratio:"));
     }
 }
 
@@ -118,6 +134,10 @@ fn launcher(log: &mut Observed, key: &str, after: &str) {
     }
 }
 
+fn after_dots(text: &str) -> Option<u64> {
+    text.trim_start_matches('.').trim().parse().ok()
+}
+
 fn dotted_argument(log: &mut Observed, before: &str, after: &str) {
     if !log.megatron.is_past_dump && !before.contains("config.py") {
         argument(log, before, after.trim_start_matches('.'));
@@ -142,7 +162,8 @@ fn argument(log: &mut Observed, before: &str, value: &str) {
 }
 
 fn has_dump(log: &Observed) -> bool {
-    ["hidden_size", "seq_length", "micro_batch_size"].iter().all(|key| log.settings.mentions(key))
+    ["hidden_size", "seq_length"].iter().all(|key| log.settings.mentions(key))
+        && (log.settings.mentions("micro_batch_size") || log.megatron.old_batch_size.is_some())
 }
 
 pub fn is_present(log: &Observed) -> bool {
@@ -161,7 +182,13 @@ pub fn finish(log: &Observed) -> Result<Draft, InputError> {
         arguments = CommandLine::parse(line, &log.file)?.arguments;
     }
     let has_arguments = arguments.keys().next().is_some();
-    let printed = [("vocab_size", facts.vocab_size), ("global_batch_size", facts.global_batch_size)];
+    let printed = [
+        ("vocab_size", facts.vocab_size),
+        ("global_batch_size", facts.global_batch_size),
+        ("micro_batch_size", facts.old_batch_size.filter(|_| !arguments.has("micro_batch_size"))),
+        ("seq_length", facts.seq_length.filter(|_| !arguments.has("seq_length"))),
+        ("zero_stage", facts.zero_stage),
+    ];
     let missing_sizes =
         facts.world.iter().filter(|(key, _)| !arguments.has(key)).map(|&(key, size)| (key, Some(size)));
     for (key, size) in printed.into_iter().chain(missing_sizes).collect::<Vec<_>>() {
@@ -183,6 +210,7 @@ pub fn finish(log: &Observed) -> Result<Draft, InputError> {
 fn without_arguments(printed: &Settings, draft: &mut Draft) {
     let keys = [
         ("training.global_batch_size", "global_batch_size"),
+        ("training.seq_length", "seq_length"),
         ("cluster.gpus", "world_size"),
         ("parallel.tp", "tensor_model_parallel_size"),
         ("parallel.pp", "pipeline_model_parallel_size"),

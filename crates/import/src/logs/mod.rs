@@ -41,11 +41,16 @@ pub(crate) struct Scanner {
 
 impl Scanner {
     pub fn new(file: &Source) -> Self {
-        let (marks, readers): (Vec<&str>, _) =
-            [megatron::LINES, torchtitan::LINES, observed::LINES, megatron::LAST_LINES]
-                .concat()
-                .into_iter()
-                .unzip();
+        let (marks, readers): (Vec<&str>, _) = [
+            megatron::LINES,
+            torchtitan::LINES,
+            observed::LINES,
+            megatron::LAST_LINES,
+            torchtitan::LAST_LINES,
+        ]
+        .concat()
+        .into_iter()
+        .unzip();
         let marks = AhoCorasick::new(marks).expect("the marks are few and short");
         Self { marks, readers, observed: Observed::new(file) }
     }

@@ -1,13 +1,14 @@
 //! The lines of torchtitan, turned into the keys of its configuration.
 
 use flopcast_core::InputError;
+use flopcast_model::Architecture;
 use flopcast_model::job::MemoryRank;
 use serde_json::Value;
 
 use super::Reader;
 use super::fields::{count_after, leading_number, number_after};
 use super::observed::{Observed, raise};
-use crate::document::{Settings, Source};
+use crate::document::{Settings, Source, typed};
 use crate::job::translate::Translator;
 use crate::job::{Draft, torchtitan};
 
@@ -25,13 +26,20 @@ pub const LINES: &[(&str, Reader)] = &[
     (" capacity: ", device),
     (" activation checkpointing to the model", recompute),
     ("Compiling each TransformerBlock", |log, _, _| log.set("compile.enable", true)),
+    ("Compiling model with torch.compile", |log, _, _| log.set("compile.enable", true)),
     ("Float8 training active", float8),
     ("Swapped to Float8Linear", float8),
     ("Swapped to MXLinear", |log, _, _| log.set("model.converters", "mx")),
+    ("layers to MXFP8Linear", |log, _, _| log.set("model.converters", "mx")),
+    ("Applying DeepEP", |log, _, _| log.set("parallelism.expert_parallel_comm_backend", "deepep")),
+    (" total parameters", size),
     ("Async Tensor Parallelism", async_tp),
     ("Async TP is enabled", async_tp),
     ("Applied CPU Offloading", |log, _, _| log.set("training.enable_cpu_offload", true)),
 ];
+
+/// A mark that many other lines have too, and so comes after theirs.
+pub const LAST_LINES: &[(&str, Reader)] = &[("\": ", json_field)];
 
 /// The names of mesh dimensions, and the degree that each is a factor of.
 const DIMENSIONS: [(&str, &str); 10] = [
@@ -52,6 +60,9 @@ pub struct Facts {
     has_steps: bool,
     has_mesh: bool,
     model_fields: Settings,
+    /// Whether the model's fields are being listed, one to a line.
+    is_in_model: bool,
+    parameters: Option<u64>,
     system: Option<String>,
     micro_batches: Option<u64>,
     accumulation_steps: Option<u64>,
@@ -103,19 +114,20 @@ fn mesh(log: &mut Observed, before: &str, after: &str) {
     log.note_date(before);
 }
 
-/// `llama3 8B with TransformerModelArgs(dim=4096, ...)`
+/// `llama3 8B with TransformerModelArgs(dim=4096, ...)`, `llama3 8Bwith {` before lines of JSON, or `llama3 8B`.
 fn model(log: &mut Observed, _: &str, after: &str) {
-    let mut words = after.splitn(4, ' ');
+    let before_json = after.trim_end().strip_suffix("with {");
+    let mut words = before_json.unwrap_or(after).trim_end().splitn(4, ' ');
     let (Some(name), Some(flavor), None | Some("with")) = (words.next(), words.next(), words.next()) else {
         return;
     };
     let fields = words.next().unwrap_or_default();
-    if !log.titan.has_mesh && !fields.contains("dim=") {
+    // Other things are built too, but only after the mesh and the model.
+    let is_first_after_mesh = log.titan.has_mesh && !log.settings.has("model.name");
+    if !(is_first_after_mesh || before_json.is_some() || fields.contains("dim=")) {
         return;
     }
-    if log.settings.has("model.name") && !fields.contains("dim=") {
-        return;
-    }
+    log.titan.is_in_model = before_json.is_some();
     log.set("model.name", name);
     log.set("model.flavor", flavor);
     log.titan.model_fields = Settings::default();
@@ -125,6 +137,24 @@ fn model(log: &mut Observed, _: &str, after: &str) {
         let value = if value == "None" { Value::Null } else { value.into() };
         log.titan.model_fields.insert(key, value, log.file.at(key));
     }
+}
+
+/// `"dim": 4096,`
+fn json_field(log: &mut Observed, before: &str, after: &str) {
+    let fields = &mut log.titan.model_fields;
+    if log.titan.is_in_model
+        && fields.keys().count() < MAX_MODEL_FIELDS
+        && let Some((_, key)) = before.rsplit_once('"')
+        && let Ok(value) = serde_json::from_str::<Value>(after.trim_end().trim_end_matches(','))
+    {
+        fields.insert(key, value, log.file.at(key));
+    }
+}
+
+/// `Model llama3 8B size: 8,030,261,248 total parameters`
+fn size(log: &mut Observed, before: &str, _: &str) {
+    log.titan.is_in_model = false;
+    log.titan.parameters = count_after(before, " size:").or(log.titan.parameters);
 }
 
 fn set_counts(log: &mut Observed, counts: &[(&str, Option<u64>)]) {
@@ -183,7 +213,13 @@ fn device(log: &mut Observed, _: &str, after: &str) {
 }
 
 fn recompute(log: &mut Observed, before: &str, _: &str) {
-    log.set("activation_checkpoint.mode", before.rsplit(' ').next().unwrap_or_default());
+    let mode = match before.rsplit(' ').next().unwrap_or_default() {
+        "FullAC" => "full",
+        "SelectiveAC" => "selective",
+        "MemoryBudgetAC" => "memory_budget",
+        mode => mode,
+    };
+    log.set("activation_checkpoint.mode", mode);
 }
 
 fn float8(log: &mut Observed, _: &str, _: &str) {
@@ -201,6 +237,7 @@ pub fn finish(log: &Observed) -> Result<Draft, InputError> {
         torchtitan::read_model(&config, &mut draft)?;
         let mut to = Translator { from: &facts.model_fields, draft: &mut draft, default: log.file.clone() };
         torchtitan::flavors::read_arguments(&mut to, &name)?;
+        check_size(facts, &mut draft);
     }
     torchtitan::read(&config, &mut draft)?;
     // A default would be a guess at what ran.
@@ -225,6 +262,21 @@ pub fn finish(log: &Observed) -> Result<Draft, InputError> {
     // The lines time one token, and flags may yet have to say how many a step has.
     draft.token_time_s = draft.measured.as_mut().and_then(|measured| measured.step_time_s.take());
     Ok(draft)
+}
+
+/// A flavor may have been edited in torchtitan's source, which only the count in the log can show.
+fn check_size(facts: &Facts, draft: &mut Draft) {
+    const TOLERANCE: f64 = 0.005;
+    let model =
+        draft.settings.to_table().get("model").and_then(|keys| typed::<Architecture>("model", keys).ok());
+    let counted = model.filter(|model| model.validate().is_ok()).map(|model| model.parameters().total);
+    if let Some((counted, logged)) = counted.zip(facts.parameters)
+        && (counted as f64 / logged as f64 - 1.0).abs() > TOLERANCE
+    {
+        draft.warn(format!(
+            "the log's model has {logged} parameters, but its flavor has {counted}; describe it with --set run.model.KEY=VALUE"
+        ));
+    }
 }
 
 fn configuration(log: &Observed) -> Result<Settings, InputError> {

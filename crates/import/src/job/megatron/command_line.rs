@@ -9,7 +9,7 @@ use crate::job::shell::{gaps, without_gaps};
 use crate::text::excerpt;
 
 /// Flags whose name is not the argument's, and the value that they store if they take none.
-const RENAMED: [(&str, &str, Option<bool>); 9] = [
+const RENAMED: [(&str, &str, Option<bool>); 10] = [
     ("fp8_format", "fp8", None),
     ("fp4_format", "fp4", None),
     ("nproc_per_node", "launcher.gpus_per_node", None),
@@ -17,6 +17,7 @@ const RENAMED: [(&str, &str, Option<bool>); 9] = [
     ("nnodes", "launcher.nodes", None),
     ("num_nodes", "launcher.nodes", None),
     ("disable_bias_linear", "add_bias_linear", Some(false)),
+    ("no_gradient_accumulation_fusion", "gradient_accumulation_fusion", Some(false)),
     ("no_position_embedding", "add_position_embedding", Some(false)),
     ("torch_fsdp2_no_reshard_after_forward", "torch_fsdp2_reshard_after_forward", Some(false)),
 ];
@@ -87,7 +88,7 @@ impl CommandLine {
 }
 
 fn is_list(key: &str) -> bool {
-    ["_freq", "_layout", "_modules", "_ids", "_list", "window_size", "spec"]
+    ["_freq", "_layout", "_modules", "_ids", "_list", "window_size", "spec", "num_experts"]
         .iter()
         .any(|end| key.ends_with(end))
 }

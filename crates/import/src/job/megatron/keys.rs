@@ -34,7 +34,8 @@ pub const SWITCHES: &[&str] = &[
     "account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split",
     "accumulate_allreduce_grads_in_fp32", "add_bias_linear", "add_position_embedding", "add_qkv_bias", "bf16",
     "checkpoint_activations", "cpu_optimizer", "cross_entropy_loss_fusion", "deepspeed", "enable_primus_turbo",
-    "enable_zero_bubble", "fp16", "fp8_e4m3", "fp8_hybrid", "grad_reduce_in_bf16", "group_query_attention",
+    "enable_zbh1_pipeline", "enable_zero_bubble", "fp16", "fp8_e4m3", "fp8_hybrid", "grad_reduce_in_bf16",
+    "gradient_accumulation_fusion", "group_query_attention", "use_alibi_position_embeddings",
     "moe_enable_deepep", "moe_grouped_gemm", "moe_layer_recompute", "moe_router_force_load_balancing",
     "moe_shared_expert_gate", "moe_use_legacy_grouped_gemm", "multi_latent_attention", "optimizer_cpu_offload",
     "overlap_grad_reduce", "overlap_moe_expert_parallel_comm", "overlap_param_gather", "patch_moe_overlap",
@@ -65,6 +66,7 @@ const ACTIVATIONS_STAY: &str =
 const LAUNCHES: &str = "every kernel is launched from the host, so a step of small kernels is really faster";
 const FULL_TRAINING: &str = "every weight is trained, so real memory and time are lower";
 const PACKING: &str = "each sequence is one document of full length, so real attention is cheaper";
+pub const FUSIONS: &str = "kernels are fused as the stack does by default, so real steps are somewhat slower";
 const CAPACITY: &str = "no token is dropped or padded";
 
 /// Each setting, and what the projection does in its place.
@@ -110,6 +112,22 @@ pub const UNMODELLED: &[(&str, &str)] = &[
     ("use_sharp", "switches don't reduce, so real collectives are faster"),
     ("enable_odc", "sharded weights are gathered with collectives"),
     ("enable_fused_linear_ce", "the logits are kept, so real memory is lower"),
+    ("no_rope_fusion", FUSIONS),
+    ("no_bias_swiglu_fusion", FUSIONS),
+    (
+        "no_overlap_p2p_communication",
+        "pipeline sends overlap as the stack's do by default, so real steps are slower",
+    ),
+    ("empty_unused_memory_level", "the allocator keeps its cache, so real steps are slower"),
+    ("fp16_lm_cross_entropy", "the loss is taken in fp32, so real memory is lower"),
+    ("embed_layernorm", "the embedding has no norm of its own"),
+    ("moe_router_group_topk", "a token's experts may be on any node, so real dispatch is faster"),
+    ("hybrid_context_parallel", "every sequence is split over all of cp"),
+    ("ds_sequence_parallel_fpdt", "attention is not run in chunks, so real memory is lower"),
+    ("curriculum_learning_legacy", "every sequence has the full length"),
+    ("kd", "no teacher model runs, so real steps are slower"),
+    ("vision_model_type", "the language model alone is counted"),
+    ("freeze_LM", FULL_TRAINING),
     ("deterministic_mode", "real attention backward is slower"),
     ("heterogeneous_layers_config_path", "all layers have the stated shape"),
     ("use_checkpoint_args", "the checkpoint's arguments are not read"),

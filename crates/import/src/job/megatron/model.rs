@@ -50,6 +50,9 @@ fn read_positions(to: &mut Translator<'_>) -> Result<(), InputError> {
         _ if arguments.is_on("use_rotary_position_embeddings")? => {
             (PositionEmbedding::Rope, "use_rotary_position_embeddings")
         }
+        _ if arguments.is_on("use_alibi_position_embeddings")? => {
+            (PositionEmbedding::Alibi, "use_alibi_position_embeddings")
+        }
         "" if arguments.get("add_position_embedding")? == Some(false) => {
             (PositionEmbedding::None, "add_position_embedding")
         }
@@ -112,8 +115,11 @@ fn read_windows(to: &mut Translator<'_>) -> Result<(), InputError> {
 fn read_experts(to: &mut Translator<'_>) -> Result<(), InputError> {
     let arguments = to.from;
     // Megatron-DeepSpeed has a list, in which 1 means a dense model.
-    let experts = arguments.get::<Vec<u64>>("num_experts")?.and_then(|counts| counts.into_iter().max());
-    let Some(experts @ 2..) = experts else { return Ok(()) };
+    let counts: Vec<u64> = arguments.get("num_experts")?.unwrap_or_default();
+    let Some(&experts @ 2..) = counts.iter().max() else { return Ok(()) };
+    if counts.iter().any(|&count| count != experts) {
+        to.draft.not_modelled("num_experts by layer", &format!("every layer with experts has {experts}"));
+    }
     to.set("model.num_experts", experts, "num_experts");
     copy_same(to, &["moe_ffn_hidden_size"])?;
     if is_used(arguments, "moe_shared_expert_intermediate_size") {

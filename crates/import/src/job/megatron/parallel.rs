@@ -88,7 +88,7 @@ fn read_sharding(to: &mut Translator<'_>) -> Result<(), InputError> {
             })? as u64,
             STRATEGY,
         )
-    } else if is_used(arguments, "zero_stage") {
+    } else if is_used(arguments, "zero_stage") && arguments.get("deepspeed")? != Some(false) {
         (arguments.get("zero_stage")?.unwrap_or(0), "zero_stage")
     } else {
         (arguments.is_on("use_distributed_optimizer")?.into(), "use_distributed_optimizer")

@@ -37,7 +37,7 @@ pub fn read(to: &mut Translator<'_>) -> Result<(), InputError> {
         (vpp, cause)
     };
     to.set("parallel.vpp", vpp, cause);
-    let (schedule, cause) = primus_schedule(to)?
+    let (schedule, cause) = stated_schedule(to)?
         .filter(|(name, _)| *name != "1f1b")
         .unwrap_or((if vpp > 1 { "interleaved" } else { "1f1b" }, cause));
     to.set("parallel.schedule", schedule, cause);
@@ -129,9 +129,12 @@ fn ranks_with_ends(layers: u64, pp: u64, [first, last]: [Option<u64>; 2]) -> Opt
     left.is_multiple_of(others).then(|| first.into_iter().chain(middle).chain(last).collect())
 }
 
-/// Primus's own schedules run only once their patch is on, whatever `enable_zero_bubble` says.
-fn primus_schedule(to: &Translator<'_>) -> Result<Option<(&'static str, &'static str)>, InputError> {
+/// Megatron-DeepSpeed's or Primus's schedule. The latter run only once their patch is on, whatever `enable_zero_bubble` says.
+fn stated_schedule(to: &Translator<'_>) -> Result<Option<(&'static str, &'static str)>, InputError> {
     let arguments = to.from;
+    if arguments.is_on("enable_zbh1_pipeline")? {
+        return Ok(Some(("zb1p", "enable_zbh1_pipeline")));
+    }
     if arguments.is_on("patch_primus_pipeline")? {
         let word = arguments.word("pp_algorithm")?;
         let unknown = || {

@@ -124,6 +124,9 @@ fn read_kernels(to: &mut Translator<'_>) -> Result<(), InputError> {
         arguments.is_on("cross_entropy_loss_fusion")?,
         "cross_entropy_loss_fusion",
     );
+    if arguments.get("gradient_accumulation_fusion")? == Some(false) {
+        to.draft.not_modelled("gradient_accumulation_fusion = false", super::keys::FUSIONS);
+    }
     to.copy_if_on("training.compile", "torch_compile.enable")?;
     if to.draft.settings.has("model.num_experts") {
         let grouped = first_on(&[

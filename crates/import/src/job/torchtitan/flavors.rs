@@ -7,10 +7,12 @@ use crate::job::translate::Translator;
 use crate::job::{Draft, presets};
 
 /// Name, flavor and preset.
-pub const FLAVORS: [(&str, &str, &str); 21] = [
+pub const FLAVORS: [(&str, &str, &str); 23] = [
     ("llama3", "8B", "llama3.1-8b"),
     ("llama3", "70B", "llama3.1-70b"),
     ("llama3", "405B", "llama3.1-405b"),
+    ("llama3", "1B", "llama3.2-1b"),
+    ("llama3", "3B", "llama3.2-3b"),
     ("llama2", "7B", "llama2-7b"),
     ("llama2", "13B", "llama2-13b"),
     ("llama2", "70B", "llama2-70b"),
@@ -33,6 +35,8 @@ pub const FLAVORS: [(&str, &str, &str); 21] = [
 
 /// Sets the model of a known flavor, and says whether it is one.
 pub fn set_flavor(draft: &mut Draft, name: &str, flavor: &str) -> Result<bool, InputError> {
+    // The only Llama of torchtitan's first months was Llama 2.
+    let name = if name == "llama" { "llama2" } else { name };
     // A suffix such as `_flex` picks a kernel, and `simple_fsdp.llama3` a way to shard.
     let (size, variant) = flavor.split_once('_').unwrap_or((flavor, ""));
     let is_named =
