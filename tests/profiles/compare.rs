@@ -151,3 +151,13 @@ fn history_names_the_release_in_version_order() {
     scratch.refuses("history --suite attention", "no stored kernel matches");
     scratch.refuses("history --system mi30x", "did you mean `mi300x`");
 }
+
+#[test]
+fn tonights_run_is_no_part_of_its_own_base() {
+    let scratch = Scratch::new();
+    for level in [100.0, 130.0] {
+        scratch.import_gemms("--system mi300x --release 7.0", 12, |index| level + index as f64);
+    }
+    let answer = scratch.json("compare 7.0 latest", 1);
+    assert_eq!((&answer["base"]["runs"], list(&answer["regressions"]).len()), (&1.into(), 12));
+}

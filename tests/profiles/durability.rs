@@ -133,3 +133,19 @@ fn writing_through_a_link_keeps_the_link() {
     assert!(scratch.path("link.json").is_symlink());
     assert_eq!(count(&scratch, "real.json"), 6);
 }
+
+#[test]
+fn a_profile_that_a_windows_shell_saved_still_opens() {
+    let scratch = Scratch::new();
+    let text = format!("\u{feff}{}", std::fs::read_to_string(fixture("version-1.json")).unwrap());
+    std::fs::write(
+        scratch.path("wide.json"),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+    )
+    .unwrap();
+    assert_eq!(
+        scratch.text("profile export wide.json", 0),
+        scratch.text("profile export @version-1.json", 0)
+    );
+    scratch.refuses("profile export @version-1.json --out wide.json", "is a profile");
+}

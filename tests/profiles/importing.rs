@@ -18,6 +18,8 @@ fn tables_read_alike_however_they_were_saved() {
         "dtype\tm\tn\tk\tlayout\ttime_ms\ntorch.bfloat16\t4096\t1024\t2048\tTN\t1,2505\n",
         "# made by hand\ndtype, m, n, k, layout, time_us\nbf16,\"4,096\", 1024.0, 2.048E+03, TN,\"1,250.5\"\n",
         "Results\n\n| M | N | K | dtype | opA | opB | ms |\n|--|--|--|--|--|--|--|\n| 1024 | 4096 | 2048 | bf16_r | T | N | 1.2505 |\n\nThe end.\n",
+        "```csv\ndtype,m,n,k,layout,time_us\n-,-,-,-,-,us\nbf16,4096,1024,2048,TN,1250.5\nTotal,4096,,,,1250.5\n```\n",
+        r#"[{"dtype": "bf16", "m": 4096, "n": 1024, "k": 2048, "layout": "TN", "time_us": 1250.5}]"#,
         "m,n,k,dtype,trans_a,trans_b,avg_time_s\n4096,1024,2048,bf16,False,True,0.0012505\n",
     ] {
         assert_eq!(gemms(text, ""), ["bf16 4096 1024 2048 1 TN 1250.5"], "{text}");
@@ -81,12 +83,70 @@ fn launchers_and_interruptions_change_no_row() {
     let scratch = Scratch::new();
     let log = std::fs::read_to_string(fixture("rccl-tests.txt")).unwrap();
     let rows = |file| columns(&scratch.import(file)["measurements"], "op gpus gpus_per_node bytes time_us");
-    for prefix in [" 0: ", "[1,0]<stdout>:", "[rank0]:", "2026-01-05T10:00:00.123Z "] {
+    for prefix in
+        [" 0: ", "[1,0]<stdout>:", "[rank0]:", "node-07: ", "[pod/test-0/main] ", "2026-01-05T10:00:00.123Z "]
+    {
         let prefixed: String =
             log.lines().map(|line| format!("{prefix}{line}\n{prefix}a:1:1 [0] NCCL WARN odd\n")).collect();
         scratch.write("log.txt", &format!("{prefixed}{prefix}  2147483648  536870912  float  sum  -1  1008"));
         assert_eq!(rows("log.txt"), rows("@rccl-tests.txt"), "{prefix}");
     }
+}
+
+#[test]
+fn a_row_that_is_printed_in_parts_is_put_together() {
+    let scratch = Scratch::new();
+    let log = std::fs::read_to_string(fixture("rccl-tests.txt")).unwrap();
+    let rows =
+        |file| columns(&scratch.import(file)["measurements"], "bytes time_us details/in_place_time_us");
+    let message = "node0:71:71 [0] NCCL INFO Launch mode Parallel\n";
+    for parted in [
+        log.replace("-1  ", &format!("-1{message}{message}  ")),
+        log.replace("7.86      0", &format!("7.86      0{message}")),
+        log.replace("-1  ", "-1[1,0]<stdout>:  ").replace('\n', "\n[1,0]<stdout>:"),
+    ] {
+        scratch.write("log.txt", &parted);
+        assert_eq!(rows("log.txt"), rows("@rccl-tests.txt"), "{parted}");
+    }
+}
+
+#[test]
+fn the_files_that_the_collective_tests_write_are_read() {
+    let scratch = Scratch::new();
+    let rows = |file| columns(&scratch.import(file)["measurements"], "op gpus gpus_per_node bytes time_us");
+    assert_eq!(rows("@rccl-tests.csv"), ["all_gather 16 8 1048576 50.0"]);
+    assert_eq!(rows("@nccl-tests.json"), ["all_gather 2 1 1048576 50.0"]);
+    let record =
+        r#"{"numCycle":0, "name":"AlltoAll", "gpus":4, "size":64, "inPlace":0, "time":9.5, "busBw":0.005}"#;
+    scratch.write("records.json", &format!("{record}\n{record}\n"));
+    assert_eq!(rows("records.json"), ["all_to_all 4 4 64 9.5"]);
+}
+
+#[test]
+fn old_layouts_show_their_collective() {
+    let scratch = Scratch::new();
+    let figures = "time algbw busbw error time algbw busbw error";
+    let log = |names, cells| {
+        format!("# size count type {names} {figures}\n1024 32 float {cells} 2.0 0.51 0.45 N/A\n")
+    };
+    scratch.write("log.txt", &log("redop", ""));
+    assert_eq!(
+        columns(&scratch.import("log.txt --gpus-per-node 8")["measurements"], "op gpus"),
+        ["all_to_all 8"]
+    );
+    scratch.write("log.txt", &log("redop root", "sum 0"));
+    scratch.refuses("profile import log.txt --op all_reduce --out p.json", "left out reduce");
+}
+
+#[test]
+fn hipblaslt_benchs_clocks_and_check_are_kept() {
+    let scratch = Scratch::new();
+    let header = "[0]:transA,transB,m,n,k,a_type,lowest-median-freq,median-MCLK,hipblaslt-Gflops,us,atol";
+    scratch.write("log.txt", &format!("{header}\n T,N,16,16,16,bf16_r,1350,900,1,8.2,failed\n"));
+    assert_eq!(
+        columns(&scratch.import("log.txt")["measurements"], "telemetry/clock_mhz implausible"),
+        ["1350.0 the product failed the tool's own check"]
+    );
 }
 
 #[test]
@@ -153,6 +213,9 @@ fn primus_reports_read_with_their_preambles() {
     let report = "- M: 1\n- N: 2\n- K: 3\n- Transpose A: False\n- Transpose B: True\n- Dtype: fp16\n\n\
                   | host | world | rank | avg_time_ms | tflops |\n|---|---|---|---|---|\n| a | 1 | 0 | 0.25 | 1.0 |\n";
     assert_eq!(gemms(report, ""), ["fp16 1 2 3 1 TN 250.0"]);
+    let joined =
+        format!("{report}\n# Another report\n{}", report.replace("M: 1", "M: 9").replace("host", "Host"));
+    assert_eq!(gemms(&joined, ""), ["fp16 1 2 3 1 TN 250.0", "fp16 9 2 3 1 TN 250.0"]);
 }
 
 #[test]

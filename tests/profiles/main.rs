@@ -3,6 +3,9 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod compare;
+#[path = "../common/damage.rs"]
+mod damage;
+mod damaged;
 mod durability;
 mod importing;
 mod published;

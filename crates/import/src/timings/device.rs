@@ -17,6 +17,11 @@ const KINDS: &[(&[&str], &[&str])] = &[
     (&["gfx950"], &["mi355x", "mi350x"]),
 ];
 
+/// The name that a tool prints, unless it is what drivers call every GPU whose name they lack.
+pub fn name(printed: &str) -> Option<String> {
+    Some(printed.trim().to_owned()).filter(|name| !["", "AMD Radeon Graphics"].contains(&name.as_str()))
+}
+
 /// The kinds of GPU that `description` can mean; none if it is unknown.
 pub fn kinds(description: &str) -> &'static [&'static str] {
     let description = description.to_ascii_lowercase();

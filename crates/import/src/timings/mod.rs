@@ -5,6 +5,7 @@ mod device;
 mod findings;
 mod primus;
 mod rccl_tests;
+mod records;
 mod table;
 mod tunableop;
 mod words;
@@ -93,7 +94,17 @@ fn find(text: &str, path: &Path, options: &Options) -> Result<Findings, InputErr
         Err(whole_file("is empty, so it has no results", "name a benchmark's output"))
     } else if text.trim_start().starts_with('{') && text.contains("flopcast-profile") {
         Err(whole_file("is a flopcast profile already", "use it as it is, or with `flopcast profile merge`"))
-    } else if !options.columns.is_empty() {
+    } else if let Some(findings) = rccl_tests::read_document(text, options) {
+        findings
+    } else if let Some(table) = records::to_csv(text) {
+        find_in_lines(&table, path, options)
+    } else {
+        find_in_lines(text, path, options)
+    }
+}
+
+fn find_in_lines(text: &str, path: &Path, options: &Options) -> Result<Findings, InputError> {
+    if !options.columns.is_empty() {
         table::read(text, path, options)
     } else if tunableop::recognises(text) {
         tunableop::read(text)
@@ -101,6 +112,8 @@ fn find(text: &str, path: &Path, options: &Options) -> Result<Findings, InputErr
         blas_bench::read(text, options)
     } else if primus::recognises(text) {
         primus::read(text, options)
+    } else if let Some(findings) = rccl_tests::read_report(text) {
+        findings
     } else if rccl_tests::recognises(text) {
         rccl_tests::read(text, options)
     } else {

@@ -6,24 +6,47 @@ use flopcast_core::{CollectiveOp, DType, Gemm, InputError, Kernel, Load};
 use flopcast_store::{Condition, Measurement, Method};
 
 use super::findings::{Batch, Findings};
-use super::table::columns::{Columns, Field, Place};
+use super::table::columns::{Columns, Field, Place, plain};
 use super::table::record::Record;
 use super::table::sheet::{Row, Sheet};
 use super::words::{self, Format};
 use super::{Options, TimeUnit, ask, on_line, table, whole_file};
 
-/// Every report's table begins with these.
-fn is_header(cells: &[String]) -> bool {
-    cells.iter().filter(|cell| !cell.is_empty()).take(2).eq(["host", "world"])
+/// Every report's table has the columns `host` and `world`.
+fn table_in(text: &str) -> Option<Sheet<'_>> {
+    let has = |cells: &[String], name| cells.iter().any(|cell| cell.eq_ignore_ascii_case(name));
+    Sheet::find(text, |cells| usize::from(has(cells, "host") && has(cells, "world")))
 }
 
 pub fn recognises(text: &str) -> bool {
-    text.contains("world") && Sheet::find(text, |cells| usize::from(is_header(cells))).is_some()
+    table_in(text).is_some()
 }
 
 pub fn read(text: &str, options: &Options) -> Result<Findings, InputError> {
-    let mut findings = Findings::new("Primus benchmark");
-    let Some(sheet) = Sheet::find(text, |cells| usize::from(is_header(cells))) else { return Ok(findings) };
+    let (mut findings, mut lines_before) = (Findings::new("Primus benchmark"), 0);
+    for report in reports(text) {
+        if let Some(sheet) = table_in(report) {
+            read_report(sheet.after_lines(lines_before), options, &mut findings)?;
+        }
+        lines_before += report.lines().count();
+    }
+    Ok(findings)
+}
+
+/// Cuts joined reports apart at their titles, since each has shapes of its own.
+fn reports(text: &str) -> Vec<&str> {
+    let (mut reports, mut start) = (Vec::new(), 0);
+    for (end, _) in text.match_indices("\n# ") {
+        if text[start..end].trim_end().ends_with('|') {
+            reports.push(&text[start..=end]);
+            start = end + 1;
+        }
+    }
+    reports.push(&text[start..]);
+    reports
+}
+
+fn read_report(sheet: Sheet, options: &Options, findings: &mut Findings) -> Result<(), InputError> {
     let facts = sheet.preamble.lines().filter_map(|line| line.strip_prefix("- ")?.split_once(':'));
     let report = Report {
         facts: facts.map(|(key, value)| (key.to_lowercase(), value.trim())).collect(),
@@ -39,16 +62,19 @@ pub fn read(text: &str, options: &Options) -> Result<Findings, InputError> {
     for row in report.sheet.rows() {
         let row = row?;
         let mut found = if timed.is_empty() { report.layer_gemms(&row)? } else { Vec::new() };
+        if !found.is_empty() && !report.facts.contains_key("mbs") {
+            findings.remark(row.line, "no micro-batch size: took 1 (add a line `- mbs: N` above the table)");
+        }
         for columns in &timed {
             let record = Record { sheet: &report.sheet, columns, row: &row, options };
-            found.extend(table::timing(&record, &mut findings)?);
+            found.extend(table::timing(&record, findings)?);
         }
         for (kernel, time_us) in found {
             batch.add(row.line, report.measurement(&row, kernel, time_us))?;
         }
     }
     findings.batches.push(batch);
-    Ok(findings)
+    Ok(())
 }
 
 struct Report<'a> {
@@ -60,7 +86,7 @@ struct Report<'a> {
 
 impl Report<'_> {
     fn column(&self, name: &str) -> Option<usize> {
-        self.sheet.header.iter().position(|header| header == name)
+        self.sheet.header.iter().position(|header| plain(header) == name)
     }
 
     fn cell<'r>(&self, row: &'r Row, name: &str) -> Option<&'r str> {

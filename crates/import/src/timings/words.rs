@@ -14,10 +14,27 @@ pub fn pattern(source: &str) -> Regex {
 
 /// Takes off what srun, mpirun, torchrun, pdsh and CI logs put before each line.
 pub fn without_launcher_prefixes(text: &str) -> Cow<'_, str> {
+    match without_rank_prefixes(text) {
+        Cow::Borrowed(text) => without_host_prefixes(text),
+        Cow::Owned(text) => without_host_prefixes(&text).into_owned().into(),
+    }
+}
+
+/// A host's or a pod's name looks like a tool's own label, so it counts only where nearly every line has one.
+fn without_host_prefixes(text: &str) -> Cow<'_, str> {
+    static PREFIX: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m-u)^(?:[\w.-]+:|\[[\w./-]+\]:?)(?: |$)"));
+    let lines = || text.lines().filter(|line| !line.trim().is_empty()).take(1000);
+    let is_prefixed = lines().filter(|line| PREFIX.is_match(line)).count() * 10 >= lines().count() * 9;
+    if is_prefixed { PREFIX.replace_all(text, "") } else { text.into() }
+}
+
+fn without_rank_prefixes(text: &str) -> Cow<'_, str> {
     static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"(?m-u)^(?:\d{4}-\d\d-\d\dT[\d:.]+Z |\[\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\] )?",
             r"(?: *\d+: |\[\d+, ?\d+\] ?<std(?:out|err)>: ?|\[(?:rank|default)\d+\]: ?|\[\d+\] )?",
+            // mpirun also tags each part of a line that is printed in parts.
+            r"|\[\d+, ?\d+\] ?<stdout>:",
         ))
     });
     let has_prefix = |line: &str| PREFIX.find(line).is_some_and(|prefix| !prefix.is_empty());

@@ -111,9 +111,7 @@ fn read_banner(line: &str, batch: &mut Batch) {
         "rocBLAS version" => batch.set_version("rocblas", value),
         "Device ID 0" => {
             let (device, architecture) = value.split_at(value.find("gfx").unwrap_or(value.len()));
-            // Drivers that lack a GPU's marketing name call every one of them this.
-            let is_named = !["", "AMD Radeon Graphics"].contains(&device.trim());
-            batch.run.device = is_named.then(|| device.trim().to_owned());
+            batch.run.device = super::device::name(device);
             batch.run.about.insert("architecture".into(), architecture.into());
         }
         _ => {}

@@ -1,7 +1,7 @@
 //! One result of hipblaslt-bench or rocblas-bench.
 
 use flopcast_core::{DType, Gemm, InputError, Kernel, Load};
-use flopcast_store::{Measurement, Method, Selection};
+use flopcast_store::{Measurement, Method, Selection, Telemetry};
 
 use crate::timings::words::{self, Format};
 
@@ -65,7 +65,28 @@ impl<'a> Row<'a> {
         });
         let time_us = words::parse("us", self.get("us").unwrap_or_default())?;
         let measurement = Measurement::new(Kernel::Gemm(gemm), self.method(dtype), vec![time_us]);
-        Ok(Ok(Measurement { chosen_kernel: self.get("solution_index").map(str::to_owned), ..measurement }))
+        let is_wrong = self.get("atol") == Some("failed");
+        Ok(Ok(Measurement {
+            chosen_kernel: self.get("solution_index").map(str::to_owned),
+            telemetry: self.telemetry(),
+            suspect: is_wrong.then(|| "the product failed the tool's own check".to_owned()),
+            ..measurement
+        }))
+    }
+
+    /// The clocks that `HIPBLASLT_BENCH_FREQ` or `ROCBLAS_BENCH_FREQ` add.
+    fn telemetry(&self) -> Telemetry {
+        let clock = |names: &[&str]| {
+            names
+                .iter()
+                .find_map(|name| self.get(name)?.parse().ok())
+                .filter(|mhz: &f64| mhz.is_finite() && *mhz > 0.0)
+        };
+        Telemetry {
+            clock_mhz: clock(&["lowest-median-freq", "median-freq_0", "median-freq"]),
+            memory_clock_mhz: clock(&["median-MCLK"]),
+            ..Telemetry::default()
+        }
     }
 
     fn is_set(&self, name: &str) -> bool {

@@ -19,9 +19,11 @@ pub fn group(
 ) -> Result<Option<Collective>, InputError> {
     let op = match sweep.program.map(|program| (program, words::collective_op(program))) {
         Some((program, Err(_))) => {
-            let program = crate::text::excerpt(program);
-            findings
-                .remark(sweep.line, format!("left out {program}, a collective that flopcast does not time"));
+            findings.remark(sweep.line, super::not_timed(&crate::text::excerpt(program)));
+            return Ok(None);
+        }
+        None if let Some(name) = other_rooted_op(sweep) => {
+            findings.remark(sweep.line, super::not_timed(name));
             return Ok(None);
         }
         Some((_, Ok(op))) => op,
@@ -72,18 +74,25 @@ fn parts(row: &Row) -> Option<u64> {
     Some(row.bytes / part)
 }
 
+/// Of the collectives with a root, only a broadcast is timed.
+fn other_rooted_op(sweep: &Sweep) -> Option<&'static str> {
+    let row = fastest(sweep).filter(|row| row.has_root)?;
+    if row.reduces() { Some("reduce") } else { (parts(row)? > 1).then_some("gather or scatter") }
+}
+
 /// The collective, where only one prints such rows.
 fn op(sweep: &Sweep) -> Option<CollectiveOp> {
     let row = fastest(sweep)?;
     let names_reduction = sweep.header.contains(&"redop");
     // These two cannot run in place, so only their out-of-place results are checked.
     let (only_out_of_place, both) = (row.checked == [true, false], row.checked == [true, true]);
-    match (parts(row)? > 1, row.reduction.is_some(), row.has_root) {
+    match (parts(row)? > 1, row.reduces(), row.has_root) {
         (false, _, false) if row.busbw > row.algbw + 2.0 * ROUNDING => Some(CollectiveOp::AllReduce),
         (false, true, false) if both => Some(CollectiveOp::AllReduce),
         (false, _, false) if only_out_of_place => Some(CollectiveOp::SendRecv),
         (false, false, true) => Some(CollectiveOp::Broadcast),
         (true, true, false) => Some(CollectiveOp::ReduceScatter),
+        (true, false, false) if names_reduction && row.reduction.is_none() => Some(CollectiveOp::AllToAll),
         (true, false, false) if both || !names_reduction => Some(CollectiveOp::AllGather),
         (true, false, false) if only_out_of_place => Some(CollectiveOp::AllToAll),
         _ => None,

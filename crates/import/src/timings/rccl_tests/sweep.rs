@@ -1,9 +1,13 @@
 //! Cutting a log into sweeps, each one run of one collective over its sizes.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
+use regex::Regex;
+
+use crate::timings::device;
 use crate::timings::findings::{Batch, Findings};
-use crate::timings::words::short_version;
+use crate::timings::words::{pattern, short_version};
 
 #[derive(Default)]
 pub struct Sweep<'a> {
@@ -25,6 +29,7 @@ pub struct Row<'a> {
     pub bytes: u64,
     pub count: u64,
     pub dtype: &'a str,
+    /// `none` where there is none, or left out in the layouts before 2022.
     pub reduction: Option<&'a str>,
     pub has_root: bool,
     /// Out of place, as are the two bandwidths in GB/s.
@@ -57,7 +62,7 @@ impl<'a> Row<'a> {
             bytes: bytes.parse().ok()?,
             count: count.parse().ok()?,
             dtype,
-            reduction: reduction.filter(|&word| word != "none"),
+            reduction,
             has_root: root >= 0_i64,
             time_us: figure(0)?,
             algbw: figure(1)?,
@@ -72,8 +77,14 @@ impl<'a> Row<'a> {
         })
     }
 
+    pub fn reduces(&self) -> bool {
+        self.reduction.is_some_and(|word| word != "none")
+    }
+
     pub fn variant(&self) -> String {
-        format!("{} {}", self.dtype, self.reduction.unwrap_or_default()).trim_end().to_owned()
+        format!("{} {}", self.dtype, self.reduction.filter(|_| self.reduces()).unwrap_or_default())
+            .trim_end()
+            .to_owned()
     }
 }
 
@@ -84,12 +95,42 @@ pub fn header(line: &str) -> Option<Vec<&str>> {
     (words().take(2).eq(["size", "count"]) && names.contains("algbw")).then(|| words().collect())
 }
 
+/// Each line's number, text and words. A row is printed in parts, so one that the library's own messages
+/// interrupt is put together again.
+fn whole_lines(text: &str) -> Vec<(usize, &str, Vec<&str>)> {
+    static MESSAGE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"[A-Za-z][\w.-]*:\d+:\d+ \[\d+\] (?:\S+ )?NCCL [A-Z]+ "));
+    let is_count = |word: &&str| word.parse::<u64>().is_ok();
+    let (mut lines, mut interrupted) = (Vec::<(usize, &str, Vec<&str>)>::new(), None::<usize>);
+    for (line, content) in (1..).zip(text.lines()) {
+        let content = content.trim_start_matches(['#', ' ', '\t']);
+        let has_figures = content.starts_with(|letter: char| letter.is_ascii_digit());
+        let message = MESSAGE.find(content).filter(|_| has_figures);
+        let words: Vec<&str> =
+            content[..message.map_or(content.len(), |found| found.start())].split_whitespace().collect();
+        let starts_row = words.len() > 1 && words[..2].iter().all(is_count);
+        let goes_on =
+            !starts_row && words.len() > 2 && words[..3].iter().all(|word| word.parse::<f64>().is_ok());
+        match interrupted {
+            Some(row) if goes_on => {
+                lines[row].2.extend(words);
+                interrupted = message.map(|_| row);
+            }
+            _ => {
+                if starts_row {
+                    interrupted = message.map(|_| lines.len());
+                }
+                lines.push((line, content, words));
+            }
+        }
+    }
+    lines
+}
+
 pub fn scan<'a>(text: &'a str, findings: &mut Findings) -> Vec<Sweep<'a>> {
     let mut sweeps = Vec::new();
     let mut sweep = Sweep { line: 1, ..Sweep::default() };
-    for (line, content) in (1..).zip(text.lines()) {
-        let content = content.trim_start_matches(['#', ' ', '\t']);
-        let words: Vec<&str> = content.split_whitespace().collect();
+    for (line, content, words) in whole_lines(text) {
         let names = header(content);
         let begins = ["Collective test starting", "nThread", "Using devices", "nccl-tests version"];
         let begins = names.is_some() || begins.iter().any(|start| content.starts_with(start));
@@ -138,9 +179,7 @@ impl<'a> Sweep<'a> {
         if let (Ok(rank), Some([host, "device", _, _, name @ ..])) = (rank.parse(), place) {
             self.hosts.insert(rank, host);
             self.is_split |= matches!(rest, ["Group", group, ..] if *group != "0");
-            if !name.is_empty() && name != ["AMD", "Radeon", "Graphics"] {
-                self.batch.run.device = Some(name.join(" "));
-            }
+            self.batch.run.device = device::name(&name.join(" ")).or(self.batch.run.device.take());
         }
     }
 }

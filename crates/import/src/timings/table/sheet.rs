@@ -66,13 +66,18 @@ impl<'a> Sheet<'a> {
         best.map(|sheet| Self { decimal_comma: sheet.uses_decimal_commas(), ..sheet })
     }
 
-    /// The rows with data: not blank lines, comments, rules, prose around a Markdown table, or the header again.
+    /// For a table in a part of a file, which has `lines` before it.
+    pub fn after_lines(self, lines: usize) -> Self {
+        Self { header_line: self.header_line + lines, ..self }
+    }
+
+    /// The rows with data: not comments, prose around a Markdown table, the header again, totals, or a row with
+    /// no figure, such as a rule or a row of units.
     pub fn rows(&self) -> impl Iterator<Item = Result<Row, InputError>> {
         let holds_data = |cells: &csv::StringRecord| {
-            let is_filler = |cell: &str| cell.trim().chars().all(|letter| "-:=".contains(letter));
-            let is_prose = cells.len() == 1 && (self.delimiter == b'|' || cells[0].trim() == "...");
+            let is_prose = cells.len() == 1 && self.delimiter == b'|';
             let is_header = cells.iter().map(str::trim).eq(&self.header);
-            !(cells.iter().all(is_filler) || is_prose || is_header || cells[0].starts_with('#'))
+            !(is_words_or_totals(cells) || is_prose || is_header || cells[0].starts_with('#'))
         };
         reader(self.body, self.delimiter).into_records().filter_map(move |record| match record {
             Ok(cells) => holds_data(&cells).then(|| Ok(Row { line: self.line_of(&cells), cells })),
@@ -140,6 +145,12 @@ impl<'a> Sheet<'a> {
             )),
         }
     }
+}
+
+fn is_words_or_totals(cells: &csv::StringRecord) -> bool {
+    let first = cells.iter().map(str::trim).find(|cell| !cell.is_empty()).unwrap_or_default();
+    !cells.as_slice().contains(char::is_numeric)
+        || ["total", "sum", "average", "mean"].iter().any(|label| first.eq_ignore_ascii_case(label))
 }
 
 fn without_groups(cell: &str, separator: char) -> String {

@@ -40,7 +40,12 @@ impl Args {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let plan = self.plan()?;
         let (store, system) = (self.store.open(), plan.as_ref().map(|plan| plan.system.name.as_str()));
-        let (base_paths, new_paths) = (store.resolve(&self.base, system)?, store.resolve(&self.new, system)?);
+        let (mut base_paths, new_paths) =
+            (store.resolve(&self.base, system)?, store.resolve(&self.new, system)?);
+        // Tonight's run is filed under its release, and must not count towards the base that it is held to.
+        if base_paths.iter().any(|path| !new_paths.contains(path)) {
+            base_paths.retain(|path| !new_paths.contains(path));
+        }
         let (base, new) =
             rayon::join(|| flopcast_store::read_all(&base_paths), || flopcast_store::read_all(&new_paths));
         let (mut base, mut new) = (base?, new?);
