@@ -248,3 +248,16 @@ fn a_projection_prefers_what_training_runs() {
         assert!(cost["source"].as_str().unwrap().contains(sources[best].0), "{cost}");
     }
 }
+
+#[test]
+fn past_a_limit_the_refusal_names_it() {
+    let scratch = Scratch::new();
+    let rows: String = (0..10_001).map(|run| format!("bf16,1,2,3,{run},5\n")).collect();
+    scratch.write("runs.csv", &format!("dtype,m,n,k,run,time_us\n{rows}"));
+    scratch.refuses("profile import runs.csv --out p.json", "over 10000 runs");
+    scratch.write("large.json", &format!("{{\"m\": \"{}\"}}", "1".repeat(33 << 20)));
+    scratch.refuses("profile import large.json --out p.json", "32 MiB");
+    scratch.refuses("validate large.json", "32 MiB");
+    std::fs::File::create(scratch.path("p.json")).unwrap().set_len((1 << 30) + 1).unwrap();
+    scratch.refuses("profile show p.json", "1 GiB");
+}

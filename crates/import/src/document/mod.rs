@@ -17,6 +17,8 @@ use crate::text::Lines;
 
 /// The largest job, system or configuration file.
 pub const MAX_BYTES: usize = 4 << 20;
+/// The largest JSON file of runs or timings, whose tree takes some twenty times its size in memory.
+pub const MAX_RECORDS_BYTES: usize = 32 << 20;
 /// The deepest nesting of tables and lists.
 pub const MAX_DEPTH: usize = 32;
 
@@ -79,6 +81,12 @@ pub fn read_own<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, InputE
 }
 
 type Parsed = Result<(Value, Option<String>), String>;
+
+/// Whether `text` begins as a JSON record or a list of them does.
+pub fn starts_with_json(text: &str) -> bool {
+    let start: String = text.chars().filter(|c| !c.is_whitespace()).take(3).collect();
+    start.starts_with("{\"") || start == "[{\""
+}
 
 fn looks_like_toml(line: &str) -> bool {
     let is_key = |text: &str| {

@@ -9,9 +9,9 @@ use super::shell::Environment;
 use super::{
     Draft, ReadOptions, deepspeed, export, huggingface, megatron, native, presets, primus, torchtitan,
 };
-use crate::document::{Document, MAX_BYTES, Source, Table};
+use crate::document::{Document, MAX_BYTES, MAX_RECORDS_BYTES, Source, Table, starts_with_json};
 use crate::logs::Scanner;
-use crate::text::{Lines, MAX_FILE_BYTES};
+use crate::text::Lines;
 
 /// With no sign of a training log in this many lines, the input is taken for something else.
 const MAX_LINES_WITHOUT_SIGN: u64 = 50_000_000;
@@ -111,9 +111,11 @@ fn kind_of(table: &Table) -> Option<Kind> {
 pub(super) fn classify(mut lines: Lines<'_>) -> Result<Content, InputError> {
     let name = lines.name().to_owned();
     let (mut text, mut is_complete) = lines.take_text(MAX_BYTES)?;
-    if !is_complete && starts_with_json(&text) {
-        text.push_str(&lines.take_text(MAX_FILE_BYTES)?.0);
-        is_complete = lines.next_line()?.is_none();
+    let limit = if starts_with_json(&text) { MAX_RECORDS_BYTES } else { MAX_BYTES };
+    if !is_complete && limit > MAX_BYTES {
+        let (rest, is_last) = lines.take_text(limit.saturating_sub(text.len()))?;
+        text.push_str(&rest);
+        is_complete = is_last;
     }
     if is_complete && is_json_lines(&text) {
         return Ok(Content::JsonLines(text));
@@ -135,7 +137,7 @@ pub(super) fn classify(mut lines: Lines<'_>) -> Result<Content, InputError> {
         Some(Ok(_)) => Err(InputError::of_file(name, "is no kind of file that flopcast reads", KINDS)),
         None => Err(InputError::of_file(
             name,
-            format!("is no training log, and is past the limit of {} MiB for other files", MAX_BYTES >> 20),
+            format!("is no training log, and is past the limit of {} MiB for other files", limit >> 20),
             KINDS,
         )),
     }
@@ -160,11 +162,6 @@ fn scan(start: &str, rest: Option<Lines<'_>>, name: &str) -> Result<Option<Draft
         }
     }
     scanner.finish()
-}
-
-fn starts_with_json(text: &str) -> bool {
-    let start: String = text.chars().filter(|c| !c.is_whitespace()).take(3).collect();
-    start.starts_with("{\"") || start == "[{\""
 }
 
 fn is_json_lines(text: &str) -> bool {

@@ -15,6 +15,7 @@ use std::path::Path;
 use flopcast_core::{CollectiveOp, DType, InputError, System, keyword_enum};
 use flopcast_store::Profile;
 
+use crate::document::{MAX_RECORDS_BYTES, starts_with_json};
 use findings::Findings;
 pub use table::Field;
 
@@ -94,6 +95,11 @@ fn find(text: &str, path: &Path, options: &Options) -> Result<Findings, InputErr
         Err(whole_file("is empty, so it has no results", "name a benchmark's output"))
     } else if text.trim_start().starts_with('{') && text.contains("flopcast-profile") {
         Err(whole_file("is a flopcast profile already", "use it as it is, or with `flopcast profile merge`"))
+    } else if text.len() > MAX_RECORDS_BYTES && starts_with_json(text) {
+        Err(whole_file(
+            format!("is JSON above the limit of {} MiB", MAX_RECORDS_BYTES >> 20),
+            "split it, or save it as CSV",
+        ))
     } else if let Some(findings) = rccl_tests::read_document(text, options) {
         findings
     } else if let Some(table) = records::to_csv(text) {

@@ -2,14 +2,15 @@
 
 use serde_json::{Map, Value};
 
+use crate::document::starts_with_json;
+
 type Record = Map<String, Value>;
 
 /// The CSV of a list of records, or of one record to a line. The first record's keys are the header.
 pub fn to_csv(text: &str) -> Option<String> {
-    let records: Vec<Record> = match text.trim_start().chars().next()? {
+    let records: Vec<Record> = match text.trim_start().chars().next().filter(|_| starts_with_json(text))? {
         '[' => serde_json::from_str(text).ok()?,
-        '{' => serde_json::Deserializer::from_str(text).into_iter().collect::<Result<_, _>>().ok()?,
-        _ => return None,
+        _ => serde_json::Deserializer::from_str(text).into_iter().collect::<Result<_, _>>().ok()?,
     };
     let header: Vec<&String> = records.first()?.keys().collect();
     let cell = |value: Option<&Value>| match value {

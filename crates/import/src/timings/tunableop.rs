@@ -9,8 +9,10 @@ use super::{TimeUnit, on_line};
 use crate::text::excerpt;
 
 pub fn recognises(text: &str) -> bool {
-    text.lines()
-        .any(|line| matches!(&cells(line, 2)[..], [first, _] if first == "Validator" || is_operation(first)))
+    (text.contains("Validator") || text.contains("TunableOp_"))
+        && text.lines().any(
+            |line| matches!(&cells(line, 2)[..], [first, _] if first == "Validator" || is_operation(first)),
+        )
 }
 
 fn is_operation(word: &str) -> bool {

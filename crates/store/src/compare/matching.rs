@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flopcast_core::Kernel;
+use flopcast_core::{Kernel, Load};
 use rustc_hash::FxHashMap;
 
 use crate::{FailedKernel, Method, Profile, Series};
@@ -25,11 +25,12 @@ pub fn pair_up<'a>(base: &'a Profile, new: &'a Profile) -> Matched<'a> {
     let failures: FxHashMap<_, _> =
         new.failures.iter().map(|failure| ((&failure.kernel, failure.method.condition), failure)).collect();
     let mut matched = Matched::default();
-    for (kernel, [mut old, mut fresh]) in by_kernel {
+    for (kernel, mut sides) in by_kernel {
         // Like meets like first. What is left may have changed its library or source, which is then reported.
-        for alike in [Method::eq, Method::differs_only_in_name, same_condition] {
-            matched.pairs.extend(take_unambiguous(&mut old, &mut fresh, alike));
+        for likeness in LIKENESSES {
+            matched.pairs.extend(take_unambiguous(&mut sides, likeness));
         }
+        let [old, fresh] = sides;
         for series in old {
             match failures.get(&(kernel, series.method().condition)) {
                 Some(&failure) if !matched.failed.ends_with(&[failure]) => matched.failed.push(failure),
@@ -41,26 +42,31 @@ pub fn pair_up<'a>(base: &'a Profile, new: &'a Profile) -> Matched<'a> {
     matched
 }
 
-fn same_condition(a: &Method, b: &Method) -> bool {
-    (a.condition, a.device_index, a.is_tf32()) == (b.condition, b.device_index, b.is_tf32())
+/// What two methods must share to be paired, from the strictest on. Each blanks what may differ.
+const LIKENESSES: [fn(&Method) -> Method; 3] = [Method::clone, Method::without_name, conditions];
+
+fn conditions(method: &Method) -> Method {
+    let Method { condition, device_index, variant, .. } = method.without_name();
+    Method { condition, device_index, variant, ..Method::new("", Load::Burst) }
 }
 
-/// Removes the pairs whose two members are `alike` to each other and to no other.
+/// Removes the pairs whose two members have the same `likeness` as each other and as no other.
 fn take_unambiguous<'a>(
-    old: &mut Vec<Series<'a>>,
-    fresh: &mut Vec<Series<'a>>,
-    alike: fn(&Method, &Method) -> bool,
+    sides: &mut [Vec<Series<'a>>; 2],
+    likeness: fn(&Method) -> Method,
 ) -> Vec<[Series<'a>; 2]> {
-    let only_match = |among: &[Series], method: &Method| {
-        let mut found = among.iter().enumerate().filter(|(_, other)| alike(method, other.method()));
-        found.next().filter(|_| found.next().is_none()).map(|(index, _)| index)
-    };
+    let mut groups: BTreeMap<Method, [Vec<Series>; 2]> = BTreeMap::new();
+    for (side, all) in sides.iter_mut().enumerate() {
+        all.drain(..)
+            .for_each(|series| groups.entry(likeness(series.method())).or_default()[side].push(series));
+    }
     let mut pairs = Vec::new();
-    for index in (0..old.len()).rev() {
-        let partner = only_match(fresh, old[index].method());
-        if let Some(partner) = partner.filter(|&partner| only_match(old, fresh[partner].method()).is_some()) {
-            pairs.push([old.remove(index), fresh.remove(partner)]);
+    for [mut old, mut fresh] in groups.into_values() {
+        if old.len() == 1 && fresh.len() == 1 {
+            pairs.push([old.remove(0), fresh.remove(0)]);
         }
+        sides[0].append(&mut old);
+        sides[1].append(&mut fresh);
     }
     pairs
 }

@@ -102,6 +102,7 @@ struct Collector {
     releases: usize,
     /// The device of the releases so far.
     heading: Profile,
+    /// Each list is in the order of its methods.
     tracks: FxHashMap<Kernel, Vec<(Method, Track)>>,
 }
 
@@ -118,15 +119,15 @@ impl Collector {
                 let method = &summary.methods[*method];
                 // A kernel with one method at a time keeps its track when a table names a new source.
                 let renamed = || matches!((&tracks[..], of_kernel), ([(old, _)], [_]) if old.differs_only_in_name(method));
-                let known =
-                    tracks.iter().position(|(own, _)| own == method).or_else(|| renamed().then_some(0));
-                let index = known.unwrap_or_else(|| {
-                    tracks.push((
-                        method.clone(),
-                        Track { values: vec![None; self.releases], ..Track::default() },
-                    ));
-                    tracks.len() - 1
-                });
+                let index = match tracks.binary_search_by(|(own, _)| own.cmp(method)) {
+                    Ok(index) => index,
+                    Err(_) if renamed() => 0,
+                    Err(index) => {
+                        let track = Track { values: vec![None; self.releases], ..Track::default() };
+                        tracks.insert(index, (method.clone(), track));
+                        index
+                    }
+                };
                 let track = &mut tracks[index].1;
                 track.values[release] = Some(median(times_us));
                 track.most_runs = track.most_runs.max(times_us.len());

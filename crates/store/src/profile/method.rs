@@ -87,7 +87,12 @@ impl Method {
     pub const TF32: &str = "tf32";
 
     pub fn differs_only_in_name(&self, other: &Self) -> bool {
-        *self == Self { variant: self.variant.clone(), ..other.clone() } && self.is_tf32() == other.is_tf32()
+        self.without_name() == other.without_name()
+    }
+
+    /// The method without its variant, except that TF32 stays apart.
+    pub(crate) fn without_name(&self) -> Self {
+        Self { variant: self.is_tf32().then(|| Self::TF32.to_owned()), ..self.clone() }
     }
 
     /// The method on whichever GPU of the node.

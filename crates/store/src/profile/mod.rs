@@ -7,7 +7,7 @@ mod run;
 mod series;
 
 use flopcast_core::{InputError, Kernel};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use json::FORMAT_VERSION;
 pub use measurement::{Check, FailedKernel, Measurement, Telemetry};
@@ -15,7 +15,7 @@ pub use method::{Condition, Method, Selection};
 pub use run::Run;
 pub use series::Series;
 
-const MAX_RUNS: usize = 10_000;
+pub const MAX_RUNS: usize = 10_000;
 const REPAIR: &str = "restore the file from a copy or from version control, or measure again";
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -71,15 +71,18 @@ impl Profile {
             let problem = format!("timings of {theirs} cannot join those of {own}");
             return Err(InputError::new(key, problem, "keep each device in a profile of its own"));
         }
-        for run in &other.runs {
-            if self.runs.iter().any(|own| own.id == run.id && !own.same_setup(run)) {
+        let places: FxHashMap<&str, usize> = self.runs.iter().map(|run| run.id.as_str()).zip(0..).collect();
+        let places: Vec<Option<usize>> =
+            other.runs.iter().map(|run| places.get(run.id.as_str()).copied()).collect();
+        for (run, place) in other.runs.iter().zip(&places) {
+            if place.is_some_and(|place| !self.runs[place].same_setup(run)) {
                 let problem = format!("two different runs have the id `{}`", run.id);
                 return Err(InputError::new("runs", problem, "give the edited copy another id"));
             }
         }
-        for run in other.runs {
-            match self.runs.iter_mut().find(|own| own.id == run.id) {
-                Some(own) => own.unfinished &= run.unfinished,
+        for (run, place) in other.runs.into_iter().zip(places) {
+            match place {
+                Some(place) => self.runs[place].unfinished &= run.unfinished,
                 None => self.runs.push(run),
             }
         }

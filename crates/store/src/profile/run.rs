@@ -1,7 +1,7 @@
 //! One sitting of a benchmark: the machine and software behind a set of measurements.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, RandomState};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -54,9 +54,12 @@ impl Run {
     }
 
     /// Whether the two runs are repeats of each other, so that their timings may be pooled.
-    pub fn same_setup(&self, other: &Self) -> bool {
+    pub fn same_setup<'a>(&'a self, other: &'a Self) -> bool {
+        self.setup() == other.setup()
+    }
+
+    pub(super) fn setup(&self) -> impl Eq + Hash + use<'_> {
         (&self.backend, &self.device, &self.release, &self.libraries, &self.settings)
-            == (&other.backend, &other.device, &other.release, &other.libraries, &other.settings)
     }
 
     pub fn timestamp(&self) -> Option<Timestamp> {

@@ -59,9 +59,12 @@ impl Profile {
         let mut runs: Vec<&Run> = self.runs.iter().collect();
         runs.sort_by_cached_key(|run| (run.timestamp(), &run.id));
         // A setup is known by the position of its newest run.
-        let setup = |run: &Run| runs.iter().rposition(|other| other.same_setup(run));
-        let places: FxHashMap<&str, _> =
-            runs.iter().enumerate().map(|(age, run)| (run.id.as_str(), (setup(run), age))).collect();
+        let setups: FxHashMap<_, usize> = runs.iter().map(|run| run.setup()).zip(0..).collect();
+        let places: FxHashMap<&str, _> = runs
+            .iter()
+            .enumerate()
+            .map(|(age, run)| (run.id.as_str(), (setups[&run.setup()], age)))
+            .collect();
         let mut placed: Vec<_> = (self.measurements.iter())
             .filter_map(|measurement| Some((measurement, *places.get(measurement.run.as_str())?)))
             .collect();

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use flopcast_core::{InputError, Kernel, Load};
-use flopcast_store::{Measurement, Method};
+use flopcast_store::{MAX_RUNS, Measurement, Method};
 
 use super::findings::{Batch, Findings};
 use super::words::Format;
@@ -50,6 +50,9 @@ pub fn read(text: &str, path: &Path, options: &Options) -> Result<Findings, Inpu
         }
         systems.extend(system);
         reader.add(&record)?;
+        if reader.runs.len() > MAX_RUNS {
+            return Err(whole_file(format!("has over {MAX_RUNS} runs, the limit"), "split the file"));
+        }
     }
     if options.system.is_none() && systems.len() > 1 {
         let names: Vec<String> = systems.iter().take(20).map(|name| excerpt(name)).collect();
