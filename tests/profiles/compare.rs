@@ -158,6 +158,7 @@ fn tonights_run_is_no_part_of_its_own_base() {
     for level in [100.0, 130.0] {
         scratch.import_gemms("--system mi300x --release 7.0", 12, |index| level + index as f64);
     }
-    let answer = scratch.json("compare 7.0 latest", 1);
+    let answer = scratch.json("compare 7.0 latest --markdown r.md", 1);
+    assert_eq!(scratch.read("r.md").matches("hipblaslt-bench").count(), 12);
     assert_eq!((&answer["base"]["runs"], list(&answer["regressions"]).len()), (&1.into(), 12));
 }

@@ -2,7 +2,7 @@
 
 use flopcast_import::job::load_system;
 use flopcast_import::timings::{self, Options};
-use flopcast_report::profiles::{ComparisonReport, Shown, to_csv};
+use flopcast_report::profiles::{ComparisonReport, Medium, Shown, to_csv};
 use flopcast_store::Profile;
 use flopcast_store::compare::Comparison;
 use proptest::prelude::*;
@@ -43,7 +43,7 @@ proptest! {
                 let mut reports = Shown::new(&profile).to_text() + &to_csv(&profile);
                 let whole = read(name, &text)?;
                 if let Ok(comparison) = Comparison::new(&whole, &profile, &Profile::default(), 0.05) {
-                    reports += &ComparisonReport::new(["a", "b"], &comparison, None).document(true).into_html();
+                    reports += &ComparisonReport::new(["a", "b"], &comparison, None).document(true, Medium::File).into_html();
                 }
                 prop_assert!(!reports.contains("NaN"), "{reports}");
             }

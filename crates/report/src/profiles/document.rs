@@ -6,6 +6,13 @@ use crate::text::{self, Table, Tone, format};
 /// Keeps a comment within what code hosts accept.
 const MOST_MARKDOWN_ROWS: usize = 50;
 
+/// Where a report goes. A file has room for longer lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Medium {
+    Terminal,
+    File,
+}
+
 pub struct Document {
     pub(super) title: String,
     pub(super) verdict: (Tone, String),

@@ -13,7 +13,7 @@ use flopcast_core::Kernel;
 use flopcast_core::units::MICROSECOND;
 
 pub use comparison::{ComparisonReport, JobImpact};
-pub use document::Document;
+pub use document::{Document, Medium};
 pub use export::to_csv;
 pub use history::HistoryReport;
 pub use listing::Listing;

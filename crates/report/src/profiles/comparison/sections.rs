@@ -4,19 +4,20 @@ use flopcast_store::compare::Difference;
 
 use super::{ComparisonReport, Row, Side, Unmatched};
 use crate::html::Card;
-use crate::profiles::document::{Document, Section, cut_note};
+use crate::profiles::document::{Document, Medium, Section, cut_note};
 use crate::profiles::time;
 use crate::text::{Table, Tone, format};
 
 /// Rows of the less urgent lists, unless all are asked for.
 const SHORT_LIST: usize = 10;
-const REPRODUCED: usize = 5;
+const REPRODUCED_IN_TERMINAL: usize = 5;
+const REPRODUCED_IN_FILE: usize = 50;
 const NOISY: &str =
     "In a suite this large and this noisy, chance alone gives such changes, or could hide one.";
 
 impl ComparisonReport<'_> {
     /// With `all`, no list is cut short and the unchanged kernels are listed too.
-    pub fn document(&self, all: bool) -> Document {
+    pub fn document(&self, all: bool, medium: Medium) -> Document {
         let limit = |short: usize| if all { usize::MAX } else { short };
         let mut sections =
             vec![Section { title: "Every kernel".into(), charts: self.charts(), ..Section::default() }];
@@ -33,7 +34,10 @@ impl ComparisonReport<'_> {
             unmatched("Missing from the new profile", &self.missing, limit(SHORT_LIST)),
             unmatched("Added in the new profile", &self.added, limit(SHORT_LIST)),
             self.other_differences(),
-            self.reproduction(limit(REPRODUCED)),
+            self.reproduction(limit(match medium {
+                Medium::Terminal => REPRODUCED_IN_TERMINAL,
+                Medium::File => REPRODUCED_IN_FILE,
+            })),
             Section { title: "Method".into(), paragraphs: self.method.clone(), ..Section::default() },
         ]);
         let on_system = self.new.system.map(|system| format!(" on {system}")).unwrap_or_default();

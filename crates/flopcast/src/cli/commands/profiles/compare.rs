@@ -58,7 +58,7 @@ impl Args {
         if let Some(path) = &self.junit {
             write_report(path, &report.to_junit())?;
         }
-        self.report.deliver(output, &report, || report.document(self.report.all))?;
+        self.report.deliver(output, &report, |medium| report.document(self.report.all, medium))?;
         report.failure().map_or(Ok(()), |reason| Err(Failure::Gate(reason)))
     }
 

@@ -41,7 +41,7 @@ impl Args {
             return Err(InputError::new("history", "no stored kernel matches", fix).into());
         }
         let report = HistoryReport::new(&history, self.report.threshold);
-        self.report.deliver(output, &report, || report.document(self.report.all))
+        self.report.deliver(output, &report, |_| report.document(self.report.all))
     }
 
     /// Each release's label and files, oldest first.

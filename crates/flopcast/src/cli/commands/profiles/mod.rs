@@ -8,7 +8,7 @@ mod manage;
 use std::path::{Path, PathBuf};
 
 use flopcast_core::InputError;
-use flopcast_report::profiles::Document;
+use flopcast_report::profiles::{Document, Medium};
 use serde::Serialize;
 
 use crate::cli::output::write_file;
@@ -97,15 +97,15 @@ impl ReportArgs {
         &self,
         output: Output,
         answer: &impl Serialize,
-        document: impl Fn() -> Document,
+        document: impl Fn(Medium) -> Document,
     ) -> Result<(), Failure> {
         if let Some(path) = &self.html {
-            write_report(path, &document().into_html())?;
+            write_report(path, &document(Medium::File).into_html())?;
         }
         if let Some(path) = &self.markdown {
-            write_report(path, &document().to_markdown())?;
+            write_report(path, &document(Medium::File).to_markdown())?;
         }
-        output.print(answer, || document().to_text())
+        output.print(answer, || document(Medium::Terminal).to_text())
     }
 }
 
