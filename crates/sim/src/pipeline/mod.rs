@@ -121,13 +121,23 @@ impl Pipeline<'_> {
 
     /// A time that `simulate().makespan_s` never beats, found without simulating.
     pub fn lower_bound_s(&self) -> f64 {
+        let splits = self.schedule.splits_backward();
+        // What the neighbouring stages wait for: a weight gradient that can be put off is not part of it.
+        let backward_s = |stage: &Stage| stage.input_grad_s + if splits { 0.0 } else { stage.weight_grad_s };
+        let trip_s = |stage: &Stage| stage.forward_s + backward_s(stage);
+        // One micro-batch goes all the way and back, after or before the others pass the slowest stage.
+        let slowest_s =
+            self.stages.iter().map(|stage| stage.forward_s.max(backward_s(stage))).fold(0.0, f64::max);
+        let others = self.batches_of(0).saturating_sub(1) as f64;
+        let mut bound_s = self.stages.iter().map(trip_s).sum::<f64>() + others * slowest_s;
         let mut lead_in_s = 0.0;
-        let mut bound_s: f64 = 0.0;
         for rank in 0..self.ranks {
-            bound_s = bound_s.max(lead_in_s + self.busy_s(rank));
-            // Without a split backward pass, the earlier ranks' first and last passes overlap nothing here.
-            if !self.schedule.splits_backward() {
-                lead_in_s += self.stages[rank].busy_s() + 2.0 * self.stages[rank].send_s;
+            bound_s = bound_s.max(self.busy_s(rank));
+            // The earlier ranks' first and last passes overlap nothing here, unless work enters at both ends.
+            if !self.is_mirrored() {
+                let lanes = (0..self.lanes()).map(|lane| trip_s(&self.stages[self.stage_of(rank, lane)]));
+                bound_s = bound_s.max(lead_in_s + self.micro_batches as f64 * lanes.sum::<f64>());
+                lead_in_s += trip_s(&self.stages[rank]) + 2.0 * self.stages[rank].send_s;
             }
         }
         bound_s

@@ -1,5 +1,7 @@
 //! The order of the passes under each schedule. `docs/schedules.md` names the sources.
 
+use std::cell::Cell;
+
 use flopcast_model::job::Schedule;
 
 use super::order::{Order, Pass, TO_THE_END};
@@ -22,9 +24,29 @@ const fn weight_grad(lane: usize) -> Pass {
     Pass::new(Work::WeightGrad, lane)
 }
 
+/// The schedule, and the counts of ranks, stages and micro-batches.
+type Outline = (Schedule, usize, usize, u64);
+
+thread_local! {
+    /// A search asks for the same orders many times in a row.
+    static LATEST: Cell<(Option<Outline>, Vec<Order>)> = const { Cell::new((None, Vec::new())) };
+}
+
 impl Pipeline<'_> {
     /// Calls `visit` with each rank's order in turn.
     pub(super) fn for_each_order(&self, mut visit: impl FnMut(usize, &Order)) {
+        let reads_bytes = matches!(self.schedule, Schedule::Zb1p | Schedule::Zb2p);
+        let outline = Some((self.schedule, self.ranks, self.stages.len(), self.micro_batches));
+        let (known, mut orders) = LATEST.take();
+        if reads_bytes || known != outline {
+            orders.resize_with(self.ranks, Order::default);
+            self.write_orders(&mut orders);
+        }
+        orders.iter().enumerate().for_each(|(rank, order)| visit(rank, order));
+        LATEST.set((outline, orders));
+    }
+
+    fn write_orders(&self, orders: &mut [Order]) {
         let chunks = self.stages.len() / self.ranks;
         let expected = match self.schedule {
             schedule if schedule.is_v_shaped() => 2,
@@ -34,20 +56,20 @@ impl Pipeline<'_> {
         assert_eq!(self.stages.len(), expected * self.ranks, "stages under {}", self.schedule);
 
         let blocks = VBlocks::of(self);
-        let mut order = Order::default();
-        for rank in 0..self.ranks {
+        let held = |rank: usize| (self.ranks - rank) as f64 * self.stages[rank].saved_bytes;
+        let held_by_1f1b = (0..self.ranks).map(held).fold(0.0, f64::max);
+        for (rank, order) in orders.iter_mut().enumerate() {
             order.reset((0..self.lanes()).map(|lane| self.batches_of(lane)));
             match (self.schedule, &blocks) {
-                (_, Some(blocks)) => blocks.write(rank, &mut order),
-                (Schedule::Gpipe, _) => self.gpipe(&mut order),
-                (Schedule::Zb1p, _) => self.zero_bubble(rank, 1, &mut order),
-                (Schedule::Zb2p, _) => self.zero_bubble(rank, 2, &mut order),
-                (Schedule::Zbv, _) => self.zero_bubble_v(rank as u64, &mut order),
-                (Schedule::Dualpipe, _) => self.dualpipe(rank, &mut order),
-                _ if chunks == 1 => self.one_forward_one_backward(rank, &mut order),
-                _ => self.interleaved(rank, &mut order),
+                (_, Some(blocks)) => blocks.write(rank, order),
+                (Schedule::Gpipe, _) => self.gpipe(order),
+                (Schedule::Zb1p, _) => self.zero_bubble(rank, 1, held_by_1f1b, order),
+                (Schedule::Zb2p, _) => self.zero_bubble(rank, 2, held_by_1f1b, order),
+                (Schedule::Zbv, _) => self.zero_bubble_v(rank as u64, order),
+                (Schedule::Dualpipe, _) => self.dualpipe(rank, order),
+                _ if chunks == 1 => self.one_forward_one_backward(rank, order),
+                _ => self.interleaved(rank, order),
             }
-            visit(rank, &order);
         }
     }
 
@@ -82,11 +104,9 @@ impl Pipeline<'_> {
     }
 
     /// Runs ahead, and puts off weight gradients, as far as `depth` times the memory of 1F1B allows.
-    fn zero_bubble(&self, rank: usize, depth: usize, order: &mut Order) {
+    fn zero_bubble(&self, rank: usize, depth: usize, held_by_1f1b: f64, order: &mut Order) {
         let in_flight = depth * (self.ranks - rank - 1) + 1;
-        let held_by_1f1b =
-            |(rank, stage): (usize, &super::Stage)| (self.ranks - rank) as f64 * stage.saved_bytes;
-        let limit = depth as f64 * self.stages.iter().enumerate().map(held_by_1f1b).fold(0.0, f64::max);
+        let limit = depth as f64 * held_by_1f1b;
         let stage = &self.stages[rank];
         let spare =
             limit - in_flight as f64 * stage.saved_bytes.max(stage.weight_grad_bytes / in_flight as f64);
