@@ -5,7 +5,7 @@ use flopcast_model::job::Schedule;
 use flopcast_model::lowering::BlockKind;
 
 use super::state::{State, WeightCounts};
-use super::{Blocks, Calibration, Constant, Part};
+use super::{Blocks, Calibration, Constant, Part, Step};
 use crate::pipeline::{Pipeline, Stage};
 
 /// The least time of each block, under any pipeline, sharding and recomputation of one shard.
@@ -61,6 +61,16 @@ impl Blocks {
             mean.add(self.get(kind).weights, count as f64 / plan.layout.pp as f64);
         }
         State::of(mean, plan).total()
+    }
+}
+
+impl Step<'_> {
+    /// The most memory that recomputing fewer layers could save. zb1p and zb2p fill the room that
+    /// recomputation frees with whole deferred weight gradients, so their peak can rise by one of those.
+    pub fn deferral_bytes(&self) -> f64 {
+        let defers = matches!(self.plan().layout.schedule, Schedule::Zb1p | Schedule::Zb2p);
+        let largest = self.stages.iter().map(|stage| stage.weight_grad_bytes).fold(0.0, f64::max);
+        if defers { largest * self.pricing.calibration.activations } else { 0.0 }
     }
 }
 

@@ -1,9 +1,13 @@
 use flopcast_cost::{Costs, systems};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
+use super::space::Depth;
 use super::standings::TRADE_STEP;
 use super::*;
-use crate::training::Calibration;
+use crate::training::{Calibration, Step};
 
 fn job(experts: Option<u64>, parallel: Value, memory_gib: f64) -> Job {
     serde_json::from_value(json!({
@@ -23,22 +27,33 @@ fn with_projector<T>(job: &Job, run: impl FnOnce(Projector) -> T) -> T {
     run(Projector { costs: &costs, calibration: &Calibration::default() })
 }
 
-/// Every layout of the space, with no bound used, and whether it fits.
+/// Every layout of the space, with no bound used, and whether it fits. Each must keep every bound.
 fn brute_force(walk: Walk) -> Vec<(Scored, bool)> {
+    let at_most = |bound: f64, value: f64| bound <= value * (1.0 + 1e-9);
     let mut all = Vec::new();
     for shape in walk.space.shapes() {
         let mut evaluator = walk.evaluator();
-        for base in walk.space.splits_of(shape).flat_map(|split| walk.space.shardings(shape, split)) {
-            for candidate in walk.space.depths(base.split).map(|depth| Candidate { depth, ..base }) {
-                let (memory, time_s) =
-                    evaluator.with_step(&candidate, |step| (step.memory_summary(), step.time_s())).unwrap();
-                let scored = Scored {
-                    candidate,
-                    family: walk.space.family(&candidate),
-                    time_s,
-                    bytes: memory.reserved_bytes,
-                };
-                all.push((scored, memory.fits() && scored.bytes <= walk.limit_bytes));
+        for (least_s, split) in walk.prospect(shape).unwrap().splits {
+            for base in walk.space.shardings(shape, split) {
+                let least_bytes = evaluator.memory_floor_bytes(base);
+                let (mut shallower_floor_s, mut shallower_bytes) = (0.0, f64::INFINITY);
+                for candidate in walk.space.depths(split).map(|depth| Candidate { depth, ..base }) {
+                    let read = |step: &Step| {
+                        (step.memory_summary(), step.time_s(), step.time_floor_s(), step.deferral_bytes())
+                    };
+                    let (memory, time_s, floor_s, slack) = evaluator.with_step(&candidate, read).unwrap();
+                    let (family, bytes) = (walk.space.family(&candidate), memory.reserved_bytes);
+                    let scored = Scored { candidate, family, time_s, bytes };
+                    assert!(at_most(least_s, time_s) && at_most(floor_s, time_s), "time: {scored:?}");
+                    assert!(at_most(least_bytes, bytes), "memory: {scored:?}");
+                    assert!(at_most(shallower_floor_s, time_s), "recomputing saves time: {scored:?}");
+                    if let Depth::Layers(_) = candidate.depth {
+                        assert!(at_most(bytes - slack, shallower_bytes), "it costs memory: {scored:?}");
+                        (shallower_floor_s, shallower_bytes) =
+                            (floor_s.max(shallower_floor_s), bytes.min(shallower_bytes));
+                    }
+                    all.push((scored, memory.fits() && bytes <= walk.limit_bytes));
+                }
             }
         }
     }
@@ -46,7 +61,8 @@ fn brute_force(walk: Walk) -> Vec<(Scored, bool)> {
     all
 }
 
-fn check_against_brute_force(job: &Job) {
+/// Gives whether the fastest layout of all fits, and whether any does.
+fn check_against_brute_force(job: &Job) -> (bool, bool) {
     with_projector(job, |projector| {
         let (space, _) = open(job, projector).unwrap();
         let walk = walk(&space, projector, DEFAULT_MARGIN);
@@ -58,9 +74,8 @@ fn check_against_brute_force(job: &Job) {
                 best.push(*scored);
             }
         }
-        let (found, evaluated) = walk.run(Standings::new(5, true));
+        let (found, _) = walk.run(Standings::new(5, true));
         assert_eq!(found.best, best);
-        assert!(evaluated < all.len() as u64, "{evaluated} of {}", all.len());
         assert_eq!(walk.run(Standings::new(1, false)).0.best.first(), best.first());
 
         // No layout in the window saves a whole step of memory over what the front has at its speed.
@@ -74,18 +89,19 @@ fn check_against_brute_force(job: &Job) {
             let bytes = all.iter().find(|(scored, _)| scored.candidate == leanest).unwrap().0.bytes;
             assert!(all.iter().all(|(scored, _)| scored.bytes >= bytes));
         }
-    });
+        (all[0].1, !fitting.is_empty())
+    })
 }
 
 #[test]
 fn pruning_keeps_the_best_of_a_dense_model_with_room() {
-    check_against_brute_force(&job(None, json!({}), 192.0));
+    assert_eq!(check_against_brute_force(&job(None, json!({}), 192.0)), (true, true));
 }
 
 #[test]
 fn pruning_keeps_the_best_of_a_dense_model_short_of_memory() {
-    check_against_brute_force(&job(None, json!({ "cp": 1 }), 4.5));
-    check_against_brute_force(&job(None, json!({ "tp": 1, "cp": 1 }), 5.0));
+    assert_eq!(check_against_brute_force(&job(None, json!({ "cp": 1 }), 4.5)), (false, true));
+    assert_eq!(check_against_brute_force(&job(None, json!({ "tp": 1, "cp": 1 }), 5.0)), (false, true));
 }
 
 #[test]
@@ -93,10 +109,50 @@ fn pruning_keeps_the_best_of_an_expert_model() {
     check_against_brute_force(&job(Some(4), json!({ "cp": 1 }), 9.0));
 }
 
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 16, rng_seed: RngSeed::Fixed(7), failure_persistence: None, max_shrink_iters: 0, ..ProptestConfig::default() })]
+
+    #[test]
+    fn pruning_keeps_the_best_on_any_stack(
+        framework in select(vec!["megatron", "megatron-deepspeed", "torchtitan", "fsdp", "maxtext"]),
+        precision in select(vec!["bf16", "fp8"]),
+        (experts, overlaps, predicts) in any::<(bool, bool, bool)>(),
+        (seq_length, memory_gib) in (select(vec![256, 4096]), 4.0..16.0),
+    ) {
+        let mut job = serde_json::to_value(job(experts.then_some(4), json!({ "cp": 1 }), memory_gib)).unwrap();
+        job["model"]["mtp_num_layers"] = json!(u64::from(predicts));
+        job["parallel"]["overlap_dp"] = json!(overlaps);
+        job["training"] = json!({
+            "framework": framework, "precision": precision,
+            "seq_length": seq_length, "global_batch_size": 8, "micro_batch_size": 1,
+        });
+        check_against_brute_force(&serde_json::from_value(job).unwrap());
+    }
+}
+
+/// In the small spaces above many layouts nearly tie, so few can be ruled out.
+#[test]
+fn bounds_rule_out_most_of_a_real_space() {
+    let job: Job = serde_json::from_value(json!({
+        "model": { "num_layers": 32, "hidden_size": 4096, "num_attention_heads": 32, "vocab_size": 128_000 },
+        "training": { "seq_length": 4096, "global_batch_size": 64 },
+        "cluster": { "system": "mi300x", "gpus": 32 },
+    }))
+    .unwrap();
+    with_projector(&job, |projector| {
+        let (space, _) = open(&job, projector).unwrap();
+        let of_split = |shape, split| space.shardings(shape, split).count() * space.depths(split).count();
+        let of_shape = |shape| space.splits_of(shape).map(|split| of_split(shape, split)).sum::<usize>();
+        let size: usize = space.shapes().into_iter().map(of_shape).sum();
+        let (_, evaluated) = walk(&space, projector, DEFAULT_MARGIN).run(Standings::new(10, true));
+        assert!(evaluated < size as u64 / 10, "{evaluated} of {size}");
+    });
+}
+
 #[test]
 fn the_closest_layout_needs_the_least_memory_and_the_gpus_named_are_enough() {
     let mut job = job(Some(4), json!({ "cp": 1 }), 4.0);
-    check_against_brute_force(&job);
+    assert_eq!(check_against_brute_force(&job), (false, false));
     let options = SearchOptions { top: 1, margin: DEFAULT_MARGIN };
     let run = |job: &Job| with_projector(job, |projector| search(job, projector, options).unwrap());
     let needed = run(&job).closest.unwrap().gpus_needed.unwrap();

@@ -25,9 +25,9 @@ pub struct Walk<'a> {
 }
 
 /// A shape's splits with their least times, the most promising first.
-struct Prospect {
+pub struct Prospect {
     shape: Shape,
-    splits: Vec<(f64, usize)>,
+    pub splits: Vec<(f64, usize)>,
 }
 
 /// Evaluates the layouts of one shape, lowering each of its few shards once.
@@ -64,7 +64,7 @@ impl<'a> Walk<'a> {
         Evaluator { walk: self, lowered: Vec::new(), memory_floors: Vec::new(), evaluated: 0 }
     }
 
-    fn prospect(self, shape: Shape) -> Option<Prospect> {
+    pub fn prospect(self, shape: Shape) -> Option<Prospect> {
         let space = self.space;
         // The first candidate has the fastest shard: nothing is recomputed, and weights stay whole.
         let plan = space.plan(&space.shardings(shape, space.splits_of(shape).next()?).next()?).ok()?;
@@ -99,12 +99,14 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// What became of one layout.
-#[derive(PartialEq)]
-enum Trial {
-    TooSlow,
-    TooLarge,
-    Fits,
+/// What one layout shows of those that differ from it only in how many layers they recompute.
+#[derive(Clone, Copy)]
+struct Probe {
+    layers: u64,
+    /// None that recomputes more is faster.
+    least_s: f64,
+    /// None that recomputes fewer needs less memory.
+    least_bytes: f64,
 }
 
 impl Evaluator<'_> {
@@ -142,58 +144,60 @@ impl Evaluator<'_> {
         bytes
     }
 
-    /// Tries ever more recomputation. Each further layer only adds time and saves memory.
-    fn deepen(&mut self, candidate: Candidate, least_bytes: f64, standings: &mut Standings) {
-        let mut trial =
-            |depth: Depth| self.try_layout(Candidate { depth, ..candidate }, least_bytes, standings);
-        let first = trial(candidate.depth);
-        if first == Trial::TooSlow || candidate.depth == Depth::Stated {
+    /// Tries every amount of recomputation that could matter. `least_bytes` holds for all of them.
+    fn deepen(&mut self, base: Candidate, least_bytes: f64, standings: &mut Standings) {
+        let at = |depth| Candidate { depth, ..base };
+        if self.probe(base, Some(least_bytes), standings).is_none() || base.depth == Depth::Stated {
             return;
         }
-        trial(Depth::Selective);
-        let (mut fewest, mut most) = (1, self.walk.space.splits[candidate.split].most_layers);
-        let mut trial = |layers| {
-            self.try_layout(Candidate { depth: Depth::Layers(layers), ..candidate }, least_bytes, standings)
+        self.probe(at(Depth::Selective), Some(least_bytes), standings);
+        let most = self.walk.space.splits[base.split].most_layers;
+        let Some(low) = self.probe(at(Depth::Layers(1)), Some(least_bytes), standings).filter(|_| most > 1)
+        else {
+            return;
         };
-        let mut tried = Vec::new();
-        if first == Trial::TooLarge {
-            let mut layers = most;
-            while fewest <= most {
-                tried.push(layers);
-                if trial(layers) == Trial::TooLarge {
-                    fewest = layers + 1
-                } else {
-                    most = layers - 1
-                }
-                layers = fewest.midpoint(most);
-            }
-        }
-        for layers in (fewest..).take_while(|&layers| layers <= tried.first().copied().unwrap_or(most)) {
-            if !tried.contains(&layers) && trial(layers) == Trial::TooSlow {
-                break;
-            }
+        if let Some(high) = self.probe(at(Depth::Layers(most)), None, standings) {
+            self.bisect(base, low, high, standings);
         }
     }
 
-    fn try_layout(&mut self, candidate: Candidate, least_bytes: f64, standings: &mut Standings) -> Trial {
+    /// Tries the counts of layers between two, unless one's time with the other's memory would not matter.
+    fn bisect(&mut self, base: Candidate, low: Probe, high: Probe, standings: &mut Standings) {
+        let matters = high.least_bytes <= self.walk.limit_bytes
+            && standings.wants(Some(self.walk.space.family(&base)), low.least_s, high.least_bytes);
+        let layers = low.layers.midpoint(high.layers);
+        if !matters || layers == low.layers {
+            return;
+        }
+        if let Some(middle) = self.probe(Candidate { depth: Depth::Layers(layers), ..base }, None, standings)
+        {
+            self.bisect(base, low, middle, standings);
+            self.bisect(base, middle, high, standings);
+        }
+    }
+
+    /// Evaluates a layout, and enters it if it fits. Given `least_bytes`, it first rules out one too slow for that.
+    fn probe(
+        &mut self,
+        candidate: Candidate,
+        least_bytes: Option<f64>,
+        standings: &mut Standings,
+    ) -> Option<Probe> {
         let (family, limit_bytes) = (self.walk.space.family(&candidate), self.walk.limit_bytes);
-        let trial = self.with_step(&candidate, |step| {
+        let probe = self.with_step(&candidate, |step| {
             let least_s = step.time_floor_s();
-            if !standings.wants(Some(family), least_s, least_bytes) {
-                return Trial::TooSlow;
+            if least_bytes.is_some_and(|bytes| !standings.wants(Some(family), least_s, bytes)) {
+                return None;
             }
             let memory = step.memory_summary();
             let bytes = memory.reserved_bytes;
-            if !memory.fits() || bytes > limit_bytes {
-                return Trial::TooLarge;
-            }
-            if standings.wants(Some(family), least_s, bytes) {
+            if memory.fits() && bytes <= limit_bytes && standings.wants(Some(family), least_s, bytes) {
                 standings.add(Scored { candidate, family, time_s: step.time_s(), bytes });
             }
-            Trial::Fits
-        });
-        let trial = trial.unwrap_or(Trial::TooSlow);
-        self.evaluated += u64::from(trial != Trial::TooSlow);
-        trial
+            let layers = if let Depth::Layers(layers) = candidate.depth { layers } else { 0 };
+            Some(Probe { layers, least_s, least_bytes: bytes - step.deferral_bytes() })
+        })??;
+        self.evaluated += 1;
+        Some(probe)
     }
 }
