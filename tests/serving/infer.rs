@@ -46,6 +46,33 @@ fn the_curve_trades_latency_for_throughput_up_to_the_largest_batch() {
 }
 
 #[test]
+fn models_and_gpus_with_no_published_run_keep_to_their_limits() {
+    for model in ["qwen2-7b", "qwen3-30b-a3b", "gpt-oss-120b", "deepseek-v3"] {
+        let on = |system: &str| {
+            let job = "--gpus 4 --tp 4 --batch-size 16 --input-tokens 2048 --output-tokens 64";
+            let projection = answer(&format!("infer --model {model} --system {system} {job}"));
+            for key in ["/prefill/mfu", "/decode/mbu"] {
+                assert!((0.03..0.9).contains(&number(&projection, key)), "{model} on {system}: {key}");
+            }
+            number(&projection, "/latency_s")
+        };
+        for generations in [["a100-40gb", "h200", "b200"], ["mi250", "mi325x", "mi355x"]] {
+            assert!(
+                generations.map(on).is_sorted_by(|older, newer| older > newer),
+                "{model}: {generations:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn announced_hardware_is_marked() {
+    let warnings =
+        answer(&format!("{LLAMA} --system mi455x --set cluster.gpus_per_node=auto"))["warnings"].to_string();
+    assert!(warnings.contains("no run on mi455x has been validated"), "{warnings}");
+}
+
+#[test]
 fn a_batch_that_does_not_fit_is_an_answer() {
     assert_eq!(answer(&format!("{LLAMA} --batch-size 100000"))["fits"], false);
     let text = common::text(&["infer", "examples/inference/deepseek-v3.toml", "--gpus", "1", "--ep", "1"]);

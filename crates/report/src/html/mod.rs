@@ -6,6 +6,7 @@
 
 mod chart;
 mod page;
+pub mod terms;
 
 pub use chart::{Axis, Bars, Chart, Colour, Plot, Point, Series, Span, Timeline};
 pub use page::{Card, Page};
@@ -15,10 +16,11 @@ fn render(template: &impl askama::Template) -> String {
     template.render().expect("a template cannot fail")
 }
 
-/// What a reader can see on a page or find by hovering, without markup and ticks, for snapshots.
+/// What a reader can see on a page or find by hovering, without markup, ticks and terms, for snapshots.
 #[cfg(test)]
 pub(crate) fn words_of(html: &str) -> String {
-    let main = &html[html.find("<main>").unwrap()..html.find("</main>").unwrap()];
+    let end = html.find("What the terms mean").or(html.find("</main>")).unwrap();
+    let main = &html[html.find("<main>").unwrap()..end];
     let ticks =
         ["middle", "middle wide", "end", "value narrow"].map(|class| format!("text class=\"{class}\""));
     let words = |(tag, text): (&str, &str)| match tag {

@@ -3,6 +3,7 @@
 use askama::Template;
 
 use super::Chart;
+use super::terms::Terms;
 use crate::text::{Align, Pairs, Table, Tone, clean, format};
 
 /// Rows that a table or a list keeps. Nobody reads more on a page, and `--json` has them all.
@@ -80,6 +81,14 @@ impl Page {
         self
     }
 
+    /// Adds to the verdict that the page has so many warnings, if it has any.
+    pub fn point_to_warnings(&mut self, count: usize) -> &mut Self {
+        if let Some((_, text)) = self.verdict.as_mut().filter(|_| count > 0) {
+            *text += &format!(" See {} below.", format::counted(count, "warning"));
+        }
+        self
+    }
+
     pub fn card(&mut self, card: Card) -> &mut Self {
         self.cards.push(card);
         self
@@ -135,6 +144,10 @@ impl Page {
     pub fn chart(&mut self, caption: impl ToString, chart: impl Into<Chart>) -> &mut Self {
         let chart = chart.into();
         if chart.is_empty() { self } else { self.push(Block::Chart(shown(caption), chart)) }
+    }
+
+    pub fn terms(&mut self, lists: &[Terms]) -> &mut Self {
+        self.folded_section("What the terms mean").pairs(&lists.concat().into_iter().collect())
     }
 
     pub fn to_html(&self) -> String {

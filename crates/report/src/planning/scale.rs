@@ -1,9 +1,13 @@
 //! The answer of `scale`.
 
+use flopcast_sim::planning::scale::{Bottleneck, RunTotals};
 use flopcast_sim::planning::{ScalePoint, ScaleResult};
 
 use super::search::gib;
 use crate::text::{Table, Tone, blocks, format, heading, note, verdict, warnings};
+use crate::training::summary::part_name;
+
+const DAY_S: f64 = 86_400.0;
 
 pub fn text(result: &ScaleResult) -> String {
     let (tone, sentence) = summary(result);
@@ -18,25 +22,87 @@ pub fn text(result: &ScaleResult) -> String {
 }
 
 pub fn summary(result: &ScaleResult) -> (Tone, String) {
-    let describe = |curve: &[ScalePoint]| {
-        let (first, last) = (&curve[0], &curve[curve.len() - 1]);
-        format!(
-            "{} from {} to {} × {}",
-            format::percent(last.scaling_efficiency),
-            format::count(first.gpus),
-            format::count(last.gpus),
-            last.system
-        )
+    let misfits = result.points.iter().filter(|point| !point.fits).count();
+    let memory = (misfits > 0).then(|| format!("Memory runs out at {}.", format::counted(misfits, "point")));
+    let sentences: Vec<String> =
+        [efficiencies(result), best_runs(result).or_else(|| fastest(result)), memory]
+            .into_iter()
+            .flatten()
+            .collect();
+    let tone = match misfits {
+        0 => Tone::Good,
+        _ if misfits < result.points.len() => Tone::Warning,
+        _ => Tone::Bad,
     };
-    let curves: Vec<String> = result.curves().map(describe).collect();
-    let sentence =
-        format!("The {} scaling efficiency of {} is {}.", result.scaling, result.model, curves.join("; "));
-    match result.points.iter().filter(|point| !point.fits).count() {
-        0 => (Tone::Good, sentence),
-        misfits => {
-            (Tone::Warning, format!("{sentence} Memory runs out at {}.", format::counted(misfits, "point")))
-        }
+    (tone, sentences.join(" "))
+}
+
+/// Nothing if the curves have one point each.
+fn efficiencies(result: &ScaleResult) -> Option<String> {
+    let describe = |curve: &[ScalePoint]| {
+        let [first, .., last] = curve else { return None };
+        let converging = last.convergence_scaling_efficiency.map(format::percent);
+        Some(format!(
+            "{}{} from {} to {}",
+            format::percent(last.scaling_efficiency),
+            converging.map(|share| format!(" ({share} with convergence)")).unwrap_or_default(),
+            format::count(first.gpus),
+            cluster(last),
+        ))
+    };
+    let curves: Vec<String> = result.curves().map(describe).collect::<Option<_>>()?;
+    Some(format!("The {} scaling efficiency of {} is {}.", result.scaling, result.model, curves.join("; ")))
+}
+
+/// The quickest whole run that fits, and the cheapest if that is another.
+fn best_runs(result: &ScaleResult) -> Option<String> {
+    let least = |measure: fn(&RunTotals) -> Option<f64>| {
+        let fitting = result.points.iter().filter(|point| point.fits);
+        let (_, point) = fitting
+            .filter_map(|point| Some((measure(&point.run?)?, point)))
+            .min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let run = point.run?;
+        let cost = run.cost_usd.map(|usd| format!(" and {}", format::usd(usd))).unwrap_or_default();
+        Some(format!("{}{cost} on {}", days(&run), cluster(point)))
+    };
+    let quickest = least(|run| Some(run.days))?;
+    Some(match least(|run| run.cost_usd).filter(|cheapest| *cheapest != quickest) {
+        Some(cheapest) => format!("The quickest run takes {quickest}, and the cheapest {cheapest}."),
+        None => format!("The best run takes {quickest}."),
+    })
+}
+
+fn fastest(result: &ScaleResult) -> Option<String> {
+    let fitting = result.points.iter().filter(|point| point.fits);
+    let point = fitting.max_by(|a, b| a.tokens_per_s.total_cmp(&b.tokens_per_s))?;
+    Some(format!(
+        "Throughput reaches {} tokens/s on {}.",
+        format::compact(point.tokens_per_s),
+        cluster(point)
+    ))
+}
+
+fn cluster(point: &ScalePoint) -> String {
+    format!("{} × {}", format::count(point.gpus), point.system)
+}
+
+pub(super) fn days(run: &RunTotals) -> String {
+    format::duration(run_s(run))
+}
+
+pub(super) fn run_s(run: &RunTotals) -> f64 {
+    run.days * DAY_S
+}
+
+pub(super) fn limit_name(limit: Bottleneck) -> &'static str {
+    match limit {
+        Bottleneck::Memory => "memory",
+        Bottleneck::Time(part) => part_name(part),
     }
+}
+
+pub(super) fn limit(point: &ScalePoint) -> String {
+    format!("{} ({})", limit_name(point.limit), format::percent(point.limit_share))
 }
 
 pub fn method(result: &ScaleResult) -> String {
@@ -59,7 +125,7 @@ pub fn speed_table(result: &ScaleResult) -> Table {
             format::percent(point.scaling_efficiency),
         ];
         cells.extend(point.convergence_scaling_efficiency.map(format::percent));
-        cells.push(format!("{} ({})", point.limit, format::percent(point.limit_share)));
+        cells.push(limit(point));
         cells
     })
 }

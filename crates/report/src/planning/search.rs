@@ -3,14 +3,31 @@
 use flopcast_core::units::GIB;
 use flopcast_sim::planning::SearchResult;
 use flopcast_sim::planning::search::Closest;
+use serde::Serialize;
 
-use crate::text::{Table, Tone, blocks, format, heading, note, paragraph, verdict, warnings};
+use crate::text::{Table, Tone, blocks, clean, format, heading, note, paragraph, verdict, warnings};
 
 /// The most rows of the trade between time and memory.
 const TRADE_ROWS: usize = 8;
 
-/// `launch` is the best layout's launch settings, with their heading.
-pub fn text(result: &SearchResult, launch: Option<(&str, &str)>) -> String {
+/// The settings that launch the best layout.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Launch {
+    /// The tool that they are for.
+    pub target: String,
+    pub text: String,
+    /// Where they were saved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+}
+
+impl Launch {
+    pub(super) fn title(&self) -> String {
+        format!("Launch settings ({})", self.target)
+    }
+}
+
+pub fn text(result: &SearchResult, launch: Option<&Launch>) -> String {
     let (tone, sentence) = summary(result);
     let mut parts = vec![verdict(tone, &sentence)];
     if let Some(closest) = &result.closest {
@@ -21,8 +38,15 @@ pub fn text(result: &SearchResult, launch: Option<(&str, &str)>) -> String {
     if result.trade_off.len() > 1 {
         parts.extend([heading("Time against memory"), trade_off_table(result).to_string()]);
     }
-    if let Some((title, settings)) = launch {
-        parts.extend([heading(title), settings.trim_end().to_owned()]);
+    match launch {
+        Some(launch @ Launch { file: Some(file), .. }) => {
+            parts.push(paragraph(&format!("{} are in {file}.", launch.title())));
+        }
+        Some(launch) => {
+            let lines: Vec<_> = launch.text.lines().map(clean).collect();
+            parts.extend([heading(&launch.title()), lines.join("\n")]);
+        }
+        None => {}
     }
     parts.extend([note(&method(result)), warnings(&result.warnings)]);
     blocks(parts)

@@ -4,7 +4,7 @@ use flopcast_sim::planning::ScalePoint;
 use flopcast_sim::planning::study::{Comparison, Figure, StudyResult};
 
 use super::search::gib;
-use crate::text::{Table, blocks, format, heading, note, warnings};
+use crate::text::{Table, Tone, blocks, format, heading, note, warnings};
 
 pub fn text(result: &StudyResult) -> String {
     let mut parts = vec![heading(&result.title)];
@@ -25,32 +25,42 @@ pub fn text(result: &StudyResult) -> String {
 }
 
 fn comparisons_table(result: &StudyResult) -> Table {
-    let mut table = Table::new().text(["curve"]).figures(["GPUs"]).text(["figure"]).figures([
-        "published",
-        "projected",
-        "off by",
-    ]);
+    let has_targets = result.comparisons.iter().any(|row| row.within_target.is_some());
+    let mut table = Table::new()
+        .text(["curve"])
+        .figures(["GPUs"])
+        .text(["figure"])
+        .figures(["published", "projected", "off by"])
+        .text(has_targets.then_some("target"));
     for row in &result.comparisons {
         let [published, projected] = [row.published, row.projected].map(|value| show(row.figure, value));
-        table.row([
+        let cells = [
             row.curve.clone(),
             format::count(row.gpus),
             label(row),
             published,
             projected,
             gap(row, row.projected),
-        ]);
+        ];
+        let verdict = row.within_target.map(|is_met| if is_met { "met" } else { "missed" }.to_owned());
+        let tone = if row.within_target == Some(false) { Tone::Warning } else { Tone::Plain };
+        table.toned_row(tone, cells.into_iter().chain(verdict));
     }
     table
 }
 
 fn alternatives_table(result: &StudyResult) -> Table {
-    let mut table = Table::new().text(["curve", "figure", "assumption"]).figures(["projected", "off by"]);
+    let mut table = Table::new()
+        .text(["curve"])
+        .figures(["GPUs"])
+        .text(["figure", "assumption"])
+        .figures(["projected", "off by"]);
     for row in &result.comparisons {
         for other in &row.alternatives {
             let projected = show(row.figure, other.projected);
             table.row([
                 row.curve.clone(),
+                format::count(row.gpus),
                 label(row),
                 other.name.clone(),
                 projected,
@@ -73,7 +83,7 @@ fn points_table(result: &StudyResult) -> Table {
             format::count(point.global_batch_size),
             format::duration(point.step_time_s),
             gib(point.peak_reserved_gib),
-            point.limit.clone(),
+            super::scale::limit_name(point.limit).to_owned(),
             point.layout.to_string(),
         ]
     };
@@ -104,12 +114,7 @@ fn show(figure: Figure, value: f64) -> String {
     }
 }
 
-/// Shares differ by points, and other figures by percent.
 fn gap(row: &Comparison, projected: f64) -> String {
-    match row.figure {
-        Figure::StepTime | Figure::TokensPerGpu | Figure::PerformancePerDollar => {
-            format::change(projected / row.published - 1.0)
-        }
-        _ => format::change(projected - row.published).replace('%', " points"),
-    }
+    let change = format::change(row.figure.gap(projected, row.published));
+    if row.figure.is_share() { change.replace('%', " points") } else { change }
 }

@@ -4,13 +4,14 @@ use flopcast_core::units::GIB;
 use flopcast_sim::serving::{CurvePoint, Limit, PhaseProjection, ServingProjection};
 
 use super::{pim, tables};
-use crate::html::{Axis, Bars, Card, Page, Plot, Point, Series};
+use crate::html::{Axis, Bars, Card, Page, Plot, Point, Series, terms};
 use crate::text::format::{self, count, duration, number, percent};
 
 pub fn to_html(projection: &ServingProjection) -> String {
     let (tone, sentence) = tables::verdict(projection);
     let mut page = Page::new(format!("Serving {}", tables::model_name(&projection.job)));
     page.subtitle(tables::describe(&projection.job)).verdict(tone, sentence);
+    page.point_to_warnings(projection.warnings.len());
     page.card(Card::new("Time to first token", duration(projection.ttft_s)).detail("for the whole batch"))
         .card(
             Card::new("Time per output token", duration(projection.tpot_s))
@@ -22,8 +23,8 @@ pub fn to_html(projection: &ServingProjection) -> String {
         )
         .card(Card::new("Largest batch", count(projection.max_batch_size)).detail("that fits").tone(tone));
 
-    page.section("Latency and throughput").warnings(&projection.warnings).note(tables::basis(projection));
-    page.chart("Throughput against the time for each token, by batch", curve(projection))
+    page.section("Latency and throughput")
+        .chart("Throughput against the time for each token, by batch", curve(projection))
         .table(&tables::curve(projection));
     page.section("What limits each phase").chart("Each phase's time, by its limit", limits(projection));
     page.table(&tables::phases(projection));
@@ -38,13 +39,14 @@ pub fn to_html(projection: &ServingProjection) -> String {
     page.section("Energy for each output token")
         .note("Unvalidated: no measurement has been set against this model.");
     page.table(&tables::energy(projection));
+    page.section("How far to trust it").paragraph(tables::basis(projection)).warnings(&projection.warnings);
     for (title, phase) in
         [("Operators of prefill", &projection.prefill), ("Operators of a decode step", &projection.decode)]
     {
         page.folded_section(title).table(&tables::operators(phase, usize::MAX));
     }
-    page.folded_section("The job").code(&serde_json::to_string_pretty(&projection.job).unwrap_or_default());
-    page.to_html()
+    page.folded_section("The job").code(&toml::to_string(&projection.job).unwrap_or_default());
+    page.terms(&[terms::SERVING, terms::UTILISATION]).to_html()
 }
 
 fn curve(projection: &ServingProjection) -> Plot {
@@ -55,7 +57,7 @@ fn curve(projection: &ServingProjection) -> Plot {
         if Some(point.batch_size) == own { mark.label("this job").size(1.5) } else { mark }
     };
     let those = |fits| projection.curve.iter().filter(move |point| point.fits == fits).map(point);
-    Plot::new(Axis::seconds("time per output token"), Axis::number("output tokens/s"))
+    Plot::new(Axis::seconds("time per output token").log(), Axis::number("output tokens/s"))
         .with(Series::line("batches that fit", those(true)))
         .with(Series::scatter("does not fit", those(false)))
 }

@@ -81,7 +81,8 @@ pub fn sweep_to_text(sweep: &PimSweep) -> String {
 
 pub fn sweep_to_html(sweep: &PimSweep) -> String {
     let mut page = Page::new("Processing-in-memory on the GPT-3 workloads");
-    page.subtitle(basis(sweep)).section("Beside the published ratios").table(&comparisons(sweep));
+    page.subtitle(basis(sweep)).verdict(Tone::Plain, summary(sweep));
+    page.section("Beside the published ratios").table(&comparisons(sweep));
     for &dataset in Dataset::ALL {
         let designs = &PimDesign::ALL[1..];
         let mut bars = Bars::grouped(Axis::new("", ratio), designs).limit("the NPU alone", 1.0);
@@ -95,6 +96,15 @@ pub fn sweep_to_html(sweep: &PimSweep) -> String {
     }
     page.folded_section("Each case").table(&cases(sweep));
     page.to_html()
+}
+
+fn summary(sweep: &PimSweep) -> String {
+    let mean = |&design: &PimDesign| {
+        let sum: f64 = sweep.cases.iter().map(|case| speed_up(case, design)).sum();
+        format!("{} for {design}", ratio(sum / sweep.cases.len() as f64))
+    };
+    let means: Vec<String> = PimDesign::ALL[1..].iter().map(mean).collect();
+    format!("Over the NPU alone, mean throughput is {}.", means.join(", "))
 }
 
 fn speed_up(case: &Case, design: PimDesign) -> f64 {

@@ -15,7 +15,7 @@ pub fn describe(job: &Job) -> String {
         size.filter(|&size| size > 1).map(|size| format!(", {name} {size}"))
     };
     let layout: String = sizes.into_iter().filter_map(split).collect();
-    format!("{} on {} x {}{layout}: {}", model_name(job), count(cluster.gpus), cluster.system, workload(job))
+    format!("{} on {} × {}{layout}: {}", model_name(job), count(cluster.gpus), cluster.system, workload(job))
 }
 
 pub fn model_name(job: &Job) -> &str {
@@ -46,7 +46,7 @@ pub fn verdict(projection: &ServingProjection) -> (Tone, String) {
             (Tone::Good, format!("The batch fits, and takes {}. {bounds}", duration(projection.latency_s)))
         }
         (false, 0) => {
-            let fix = "use more GPUs with tp or pp, 8-bit weights, or a memory tier";
+            let fix = "use more GPUs with tp or pp, 8-bit formats, shorter requests or a memory tier";
             (Tone::Bad, format!("Not even one request fits: {fix}."))
         }
         (false, most) => {
@@ -178,6 +178,5 @@ pub fn basis(projection: &ServingProjection) -> String {
             percent(projection.measured_share)
         );
     }
-    "All figures are modelled. Measure this job's kernels with `flopcast bench`, and pass --profile."
-        .to_owned()
+    "All figures are modelled. Measure this job's kernels with flopcast bench, and pass --profile.".to_owned()
 }

@@ -3,17 +3,24 @@
 use flopcast_sim::serving::wall::{Generation, MemoryWall};
 
 use super::tables;
-use crate::html::{Axis, Bars, Page};
+use crate::html::{Axis, Bars, Page, terms};
 use crate::text::format::{self, counted, duration, number, percent, ratio};
-use crate::text::{Table, Tone, blocks, note, warnings};
+use crate::text::{Table, Tone, blocks, note, paragraph, warnings};
 
 pub fn to_text(wall: &MemoryWall) -> String {
-    blocks([note(&describe(wall)), table(wall).to_string(), note(&basis(wall)), warnings(&wall.warnings)])
+    blocks([
+        note(&describe(wall)),
+        paragraph(&summary(wall)),
+        table(wall).to_string(),
+        note(&basis(wall)),
+        warnings(&wall.warnings),
+    ])
 }
 
 pub fn to_html(wall: &MemoryWall) -> String {
     let mut page = Page::new("The memory wall");
-    page.subtitle(describe(wall)).section("Compute outgrows memory").warnings(&wall.warnings);
+    page.subtitle(describe(wall)).verdict(Tone::Plain, summary(wall));
+    page.section("Compute outgrows memory").warnings(&wall.warnings);
     let ridge = by_year(wall, Axis::number("FLOP/byte"), |each| each.roofline.ridge_flops_per_byte);
     page.chart("The ridge point: FLOPs that each byte must feed to keep the GPU busy", ridge);
     page.chart(
@@ -21,7 +28,20 @@ pub fn to_html(wall: &MemoryWall) -> String {
         by_year(wall, Axis::percent("MFU"), |each| each.decode_mfu),
     );
     page.section("Each generation").table(&table(wall)).note(basis(wall));
-    page.to_html()
+    page.terms(&[terms::SERVING, terms::UTILISATION]).to_html()
+}
+
+fn summary(wall: &MemoryWall) -> String {
+    let [first, .., last] = &wall.generations[..] else { return String::new() };
+    format!(
+        "From {} to {} the ridge point goes from {} to {} FLOP/byte, and decoding from {} to {} of the peak.",
+        first.year,
+        last.year,
+        number(first.roofline.ridge_flops_per_byte),
+        number(last.roofline.ridge_flops_per_byte),
+        percent(first.decode_mfu),
+        percent(last.decode_mfu),
+    )
 }
 
 fn by_year(wall: &MemoryWall, axis: Axis, value: fn(&Generation) -> f64) -> Bars {

@@ -99,7 +99,7 @@ fn workload(job: &Job, micro_batches: u64) -> String {
     words.join(", ")
 }
 
-pub(super) fn part_name(part: Part) -> &'static str {
+pub(crate) fn part_name(part: Part) -> &'static str {
     match part {
         Part::Compute => "compute",
         Part::Recompute => "recomputation",

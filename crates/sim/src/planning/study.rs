@@ -49,6 +49,9 @@ pub struct Curve {
     pub price_usd: Option<f64>,
     /// Global batch sizes, each with its tokens to converge.
     pub tokens_to_converge: Option<Vec<(u64, f64)>>,
+    /// How far a projection may be from a published figure: a difference for shares, and otherwise a ratio less 1.
+    #[serde(default)]
+    pub targets: BTreeMap<Figure, f64>,
     pub points: Vec<Point>,
     #[serde(default)]
     pub alternatives: Vec<Alternative>,
@@ -110,6 +113,11 @@ pub struct Comparison {
     pub against: Option<Place>,
     pub published: f64,
     pub projected: f64,
+    /// See [`Figure::gap`].
+    pub off_by: f64,
+    /// Set where the curve has a target for this figure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within_target: Option<bool>,
     pub alternatives: Vec<AlternativeFigure>,
 }
 
@@ -147,6 +155,9 @@ impl Study {
             for &value in curve.points.iter().flat_map(|point| point.published.values()) {
                 check_positive(&key("published"), value, 1e12)?;
             }
+            for &target in curve.targets.values() {
+                check_positive(&key("targets"), target, 1.0)?;
+            }
         }
         Ok(())
     }
@@ -168,13 +179,17 @@ impl Study {
                     };
                     let alternatives =
                         curve.alternatives.iter().zip(&projected.alternatives).map(alternative);
+                    let value = read(&projected.points)?;
+                    let off_by = figure.gap(value, published);
                     comparisons.push(Comparison {
                         curve: curve.name.clone(),
                         gpus: point.gpus,
                         figure,
                         against: point.against.clone().filter(|_| figure == Figure::PerformancePerDollar),
                         published,
-                        projected: read(&projected.points)?,
+                        projected: value,
+                        off_by,
+                        within_target: curve.targets.get(&figure).map(|&target| off_by.abs() <= target),
                         alternatives: alternatives.collect::<Result<_, InputError>>()?,
                     });
                 }
@@ -202,6 +217,15 @@ fn find<'a>(curves: &'a [ProjectedCurve], place: &Place) -> Result<&'a ScalePoin
 }
 
 impl Figure {
+    pub fn is_share(self) -> bool {
+        !matches!(self, Self::StepTime | Self::TokensPerGpu | Self::PerformancePerDollar)
+    }
+
+    /// Shares differ by points, and other figures by percent.
+    pub fn gap(self, projected: f64, published: f64) -> f64 {
+        if self.is_share() { projected - published } else { projected / published - 1.0 }
+    }
+
     fn of(self, point: &ScalePoint, base: &ScalePoint) -> Result<f64, InputError> {
         let missing = |fix: &str| InputError::new(format!("published.{self}"), "cannot be projected", fix);
         Ok(match self {

@@ -57,6 +57,8 @@ pub struct SweepPoint {
     pub step_time_s: f64,
     pub tokens_per_s_per_gpu: f64,
     pub mfu: f64,
+    /// The part of kernel time that rests on a profile, which serves only its own GPU and those derived from it.
+    pub measured_share: f64,
     /// The share by which throughput per GPU rises over the job as it stands.
     pub gain: f64,
 }
@@ -123,6 +125,7 @@ impl SweepPoint {
             step_time_s: projection.step_time_s,
             tokens_per_s_per_gpu: projection.tokens_per_s_per_gpu,
             mfu: projection.mfu,
+            measured_share: projection.measured_share,
             gain: projection.tokens_per_s_per_gpu / base.tokens_per_s_per_gpu - 1.0,
         }
     }

@@ -116,6 +116,13 @@ impl ServingPlan {
             doubts
                 .push("the batch does not fit; its times are those that enough memory would give".to_owned());
         }
+        if self.system.gpu.parent.is_some() {
+            let gpu = &self.system.gpu;
+            doubts.push(format!(
+                "no run on {} has been validated: it rests on its stated figures and the constants of {}",
+                gpu.kind, gpu.architecture
+            ));
+        }
         if self.batch_size < self.replicas {
             let (batch, replicas) = (self.batch_size, self.replicas);
             doubts.push(format!(

@@ -2,19 +2,27 @@
 
 use flopcast_sim::planning::{ScalePoint, ScaleResult};
 
-use crate::html::{Axis, Card, Colour, Page, Plot, Point, Series};
-use crate::planning::scale::{method, run_table, speed_table, summary, utilisation_table};
+use crate::html::{Axis, Card, Colour, Page, Plot, Point, Series, terms};
+use crate::planning::scale::{
+    days, limit, limit_name, method, run_s, run_table, speed_table, summary, utilisation_table,
+};
 use crate::text::{Tone, format};
-
-const DAY_S: f64 = 86_400.0;
 
 pub fn scale_page(result: &ScaleResult) -> String {
     let mut page = Page::new(format!("Scaling {}", result.model));
     let (tone, sentence) = summary(result);
     let systems: Vec<&str> = result.curves().map(|curve| curve[0].system.as_str()).collect();
-    page.subtitle(format!("{} scaling on {}", result.scaling, systems.join(", "))).verdict(tone, sentence);
+    page.subtitle(format!("{} scaling on {}", result.scaling, systems.join(", ")))
+        .verdict(tone, sentence)
+        .point_to_warnings(result.warnings.len());
     add_cards(&mut page, result);
-    page.section("Warnings").warnings(&result.warnings);
+
+    let time = curves(result, Axis::seconds("time"), |point| point.run.as_ref().map(run_s));
+    let cost = curves(result, Axis::new("cost", format::usd), |point| point.run?.cost_usd);
+    page.section("Time and cost")
+        .chart("Time to train, with checkpoints and failures", time)
+        .chart("Cost to train", cost)
+        .table(&run_table(result));
 
     let efficiency =
         |value| curves(result, Axis::percent("efficiency").fitted(), value).level("perfect", 1.0);
@@ -30,14 +38,9 @@ pub fn scale_page(result: &ScaleResult) -> String {
         )
         .table(&speed_table(result));
 
-    let days = curves(result, Axis::seconds("time"), |point| point.run.map(|run| run.days * DAY_S));
-    let cost = curves(result, Axis::new("cost", format::usd), |point| point.run?.cost_usd);
-    page.section("Time and cost")
-        .chart("Time to train, with checkpoints and failures", days)
-        .chart("Cost to train", cost)
-        .table(&run_table(result));
     page.section("Utilisation").table(&utilisation_table(result));
-    page.section("Method").paragraph(method(result)).to_html()
+    page.section("How far to trust it").paragraph(method(result)).warnings(&result.warnings);
+    page.terms(&[terms::SCALING, terms::UTILISATION, terms::LAYOUT]).to_html()
 }
 
 /// The figures of the largest cluster; between systems, of the fastest that fits.
@@ -57,12 +60,12 @@ fn add_cards(page: &mut Page, result: &ScaleResult) {
     .card(Card::new("Throughput", format::compact(point.tokens_per_s)).detail("tokens/s"))
     .card(
         Card::new("Efficiency", format::percent(point.scaling_efficiency))
-            .detail(format!("limited by {}", point.limit)),
+            .detail(format!("limited by {}", limit_name(point.limit))),
     )
     .card(Card::new("MFU", format::percent(point.mfu)).detail("of peak FLOP/s"));
     let Some(run) = point.run else { return };
     let tokens = format!("for {} tokens", format::compact(run.tokens));
-    page.card(Card::new("Time to train", format::duration(run.days * DAY_S)).detail(tokens));
+    page.card(Card::new("Time to train", days(&run)).detail(tokens));
     if let Some(cost) = run.cost_usd {
         page.card(
             Card::new("Cost", format::usd(cost))
@@ -83,8 +86,7 @@ fn throughput(result: &ScaleResult) -> Plot {
 /// `value` against GPUs, with the points that do not fit marked over their curves.
 fn curves(result: &ScaleResult, axis: Axis, value: fn(&ScalePoint) -> Option<f64>) -> Plot {
     let mark = |point: &ScalePoint| {
-        let tip =
-            format!("{}\nlimited by {} ({})", point.layout, point.limit, format::percent(point.limit_share));
+        let tip = format!("{}\nlimited by {}", point.layout, limit(point));
         Some(Point::new(point.gpus as f64, value(point)?).tip(tip))
     };
     let gpus = Axis::number("GPUs").log().ticks(result.points.iter().map(|point| point.gpus as f64));

@@ -1,22 +1,24 @@
 //! The page of `search`: the best layouts, and the trade between time and memory.
 
 use flopcast_core::units::GIB;
+use flopcast_model::job::{Recompute, Sharding};
 use flopcast_sim::planning::{FoundLayout, LayoutSummary, SearchResult};
 
-use crate::html::{Axis, Bars, Card, Colour, Page, Plot, Point, Series};
-use crate::planning::search::{advice, gib, layouts_table, method, summary, trade_off_table};
-use crate::text::{Tone, format};
+use crate::html::{Axis, Bars, Card, Colour, Page, Plot, Point, Series, terms};
+use crate::planning::search::{Launch, advice, gib, layouts_table, method, summary, trade_off_table};
+use crate::text::{Pairs, Tone, format};
 
-/// `launch` is the best layout's launch settings, with their heading.
-pub fn search_page(result: &SearchResult, launch: Option<(&str, &str)>) -> String {
+pub fn search_page(result: &SearchResult, launch: Option<&Launch>) -> String {
     let mut page =
         Page::new(format!("{} on {} × {}", result.model, format::count(result.gpus), result.system));
     let (tone, sentence) = summary(result);
-    page.subtitle("The search for the fastest layout that fits").verdict(tone, sentence);
+    page.subtitle("The search for the fastest layout that fits")
+        .verdict(tone, sentence)
+        .point_to_warnings(result.warnings.len());
     if let Some(best) = result.layouts.first() {
         add_cards(&mut page, result, best);
+        page.section("The best layout").pairs(&in_words(&best.layout));
     }
-    page.section("Warnings").warnings(&result.warnings);
     if let Some(closest) = &result.closest {
         let mut bars = Bars::stacked(Axis::gib(""), ["reserved"]).limit("usable", usable_bytes(result));
         bars.coloured_row(Colour::Red, &closest.found.layout, closest.found.peak_reserved_gib * GIB);
@@ -28,10 +30,42 @@ pub fn search_page(result: &SearchResult, launch: Option<(&str, &str)>) -> Strin
             .chart("Lower is faster, and further left is safer", trade_off(result));
         page.table(&trade_off_table(result)).section("The fastest layouts").table(&layouts_table(result));
     }
-    if let Some((title, settings)) = launch {
-        page.section(title).code(settings);
+    page.section("How far to trust it").paragraph(method(result)).warnings(&result.warnings);
+    if let Some(launch) = launch {
+        page.folded_section(launch.title()).code(&launch.text);
     }
-    page.section("Method").paragraph(method(result)).to_html()
+    page.terms(&[terms::TRAINING, terms::LAYOUT, terms::UTILISATION]).to_html()
+}
+
+fn in_words(layout: &LayoutSummary) -> Pairs {
+    let shared =
+        |size: u64, what: &str| (size > 1).then(|| format!("{} GPUs share {what}", format::count(size)));
+    let chunks = format::counted(layout.vpp, "chunk");
+    let pipeline = format!("{} ranks of {chunks} each, on the {} schedule", layout.pp, layout.schedule);
+    let divided = match layout.sharding {
+        Sharding::None => "",
+        Sharding::Zero1 => ", which divide the optimizer state",
+        Sharding::Zero2 => ", which divide the optimizer state and gradients",
+        Sharding::Fsdp => ", which divide the optimizer state, gradients and weights",
+    };
+    let groups =
+        layout.shard_size.filter(|_| !divided.is_empty()).map(|size| format!(" in groups of {size} GPUs"));
+    let copies =
+        format!("{} copies of the model{divided}{}", format::count(layout.dp), groups.unwrap_or_default());
+    let recomputed = match (layout.recompute, layout.recompute_num_layers) {
+        (Recompute::None, _) => "nothing".to_owned(),
+        (Recompute::Selective, _) => "the cheap parts of each layer".to_owned(),
+        (Recompute::Full, None) => "every layer".to_owned(),
+        (Recompute::Full, Some(layers)) => format!("{} of each chunk", format::counted(layers, "layer")),
+    };
+    Pairs::new()
+        .with_some("tensor parallel", shared(layout.tp, "each layer"))
+        .with_some("context parallel", shared(layout.cp, "each sequence"))
+        .with_some("expert parallel", shared(layout.ep, "a layer's experts"))
+        .with_some("pipeline", (layout.pp > 1).then_some(pipeline))
+        .with_some("data parallel", (layout.dp > 1).then_some(copies))
+        .with("micro-batch", format::counted(layout.micro_batch_size, "sequence"))
+        .with("recomputed", recomputed)
 }
 
 fn add_cards(page: &mut Page, result: &SearchResult, best: &FoundLayout) {
@@ -60,7 +94,7 @@ fn trade_off(result: &SearchResult) -> Plot {
     let frontier =
         result.trade_off.iter().map(|trade| point(&trade.layout, trade.peak_reserved_gib, trade.step_time_s));
     let best = result.layouts.first().map(|best| found(best).size(1.6));
-    // The leanest layouts can be many times slower, which would flatten the ones worth choosing.
+    // Runners-up can be many times slower, which would flatten the ones worth choosing.
     Plot::new(Axis::gib("peak memory").fitted(), Axis::seconds("step time").log())
         .upright("usable", usable_bytes(result))
         .with(Series::scatter("runners-up", result.layouts.iter().skip(1).map(found)).colour(Colour::Grey))

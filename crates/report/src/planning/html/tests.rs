@@ -1,11 +1,13 @@
 use flopcast_model::job::{Recompute, Schedule, Sharding};
-use flopcast_sim::planning::scale::{RunTotals, Scaling};
+use flopcast_sim::planning::scale::{Bottleneck, RunTotals, Scaling};
 use flopcast_sim::planning::search::{Closest, TradePoint};
 use flopcast_sim::planning::{FoundLayout, LayoutSummary, ScalePoint, ScaleResult, SearchResult};
+use flopcast_sim::training::Part;
 use insta::assert_snapshot;
 
 use super::*;
 use crate::html::words_of;
+use crate::planning::search::Launch;
 
 fn layout(tp: u64, gpus: u64) -> LayoutSummary {
     LayoutSummary {
@@ -82,7 +84,7 @@ fn point(gpus: u64, efficiency: f64, fits: bool) -> ScalePoint {
         hfu: 0.6 * efficiency,
         emfu: 0.5 * efficiency,
         mbu: 0.2,
-        limit: if fits { "dp" } else { "memory" }.into(),
+        limit: if fits { Bottleneck::Time(Part::Dp) } else { Bottleneck::Memory },
         limit_share: if fits { 0.1 } else { 1.125 },
         measured_share: 0.75,
         tokens_per_usd: Some(1e10 / (2.0 * gpu_hours)),
@@ -102,7 +104,9 @@ fn point(gpus: u64, efficiency: f64, fits: bool) -> ScalePoint {
 #[test]
 fn search_with_layouts() {
     let result = search(vec![found(2, 2.0, 70.0), found(4, 2.5, 40.0)], None);
-    assert_snapshot!(words_of(&search_page(&result, Some(("Launch", "--tensor-model-parallel-size 2")))));
+    let launch =
+        Launch { target: "megatron".into(), text: "--tensor-model-parallel-size 2".into(), file: None };
+    assert_snapshot!(words_of(&search_page(&result, Some(&launch))));
 }
 
 #[test]

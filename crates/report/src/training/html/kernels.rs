@@ -13,9 +13,15 @@ const LISTED_KERNELS: usize = 10;
 pub(super) fn add_section(page: &mut Page, projection: &Projection) {
     page.section("Kernels")
         .paragraph("Each mark is one shape, at its speed inside the job. Larger marks take more of the step.")
-        .chart("Matrix kernels on the roofline", roofline(projection))
+        .chart("Matrix kernels on the roofline", roofline(projection));
+}
+
+pub(super) fn add_details(page: &mut Page, projection: &Projection) {
+    page.folded_section("The costliest kernels and collectives")
         .table(&summary::kernels(projection, LISTED_KERNELS))
         .table(&summary::collectives(projection));
+    page.folded_section("Kernels bound by memory")
+        .chart("Norms, activations, the loss and the optimizer", streaming(projection));
 }
 
 fn roofline(projection: &Projection) -> Plot {
@@ -51,7 +57,7 @@ fn roofline(projection: &Projection) -> Plot {
 }
 
 /// Kernels with no matrix products have no place on the roofline.
-pub(super) fn streaming(projection: &Projection) -> Plot {
+fn streaming(projection: &Projection) -> Plot {
     let peak = projection.system.gpu.memory_bytes_per_s();
     let place = |kernel: &Kernel, time_s: f64| (kernel.bytes(), kernel.bytes() / time_s / GIGA);
     Plot::new(Axis::bytes("traffic of one call").log(), Axis::number("GB/s"))

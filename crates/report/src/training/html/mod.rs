@@ -6,31 +6,35 @@ mod pipeline;
 mod tests;
 
 use flopcast_core::units::{GIB, TERA};
+use flopcast_sim::planning::what_if::WhatIf;
 use flopcast_sim::training::{MemoryReport, Part, Projection, Step};
 
 use super::activity::{self, Activity};
 use super::{memory, summary};
-use crate::html::{Axis, Bars, Card, Colour, Page};
+use crate::html::{Axis, Bars, Card, Colour, Page, terms};
+use crate::planning;
 use crate::text::{Tone, format};
 
 const MOST_PASSES: usize = 200_000;
 
 /// `step` is the one that `projection` came from.
-pub fn project_page(projection: &Projection, step: &Step) -> String {
-    page(projection, &activity::by_rank(projection, step, MOST_PASSES))
+pub fn project_page(projection: &Projection, step: &Step, what_if: Option<&WhatIf>) -> String {
+    page(projection, &activity::by_rank(projection, step, MOST_PASSES), what_if)
 }
 
-fn page(projection: &Projection, ranks: &[Vec<Activity>]) -> String {
+fn page(projection: &Projection, ranks: &[Vec<Activity>], what_if: Option<&WhatIf>) -> String {
     let mut page = Page::new(summary::title(&projection.job, &projection.system.name));
     let (tone, sentence) = verdict(projection);
     page.subtitle(summary::layout(&projection.job, projection.dp)).verdict(tone, sentence);
+    page.point_to_warnings(projection.warnings.len());
     add_cards(&mut page, projection, tone);
     page.section("What would fit").table(&memory::remedy_table(&projection.memory));
     page.section("Where the time goes")
         .chart("Time in one step that nothing else hides", breakdown(projection));
-    page.section("Memory")
-        .paragraph(memory::fit_sentence(&projection.memory).1)
-        .chart("One GPU at its peak, modelled", memory_by_rank(&projection.memory));
+    if let Some(what_if) = what_if {
+        planning::what_if::add_sections(&mut page, what_if);
+    }
+    page.section("Memory").chart("One GPU at its peak, modelled", memory_by_rank(&projection.memory));
     pipeline::add_section(&mut page, projection, ranks);
     kernels::add_section(&mut page, projection);
     page.section("How far to trust it")
@@ -38,35 +42,35 @@ fn page(projection: &Projection, ranks: &[Vec<Activity>]) -> String {
         .paragraph("The likely range of the step time is meant to hold 80% of real runs.")
         .table(&summary::anchors(projection))
         .warnings(&projection.warnings);
-    page.folded_section("Kernels bound by memory")
-        .chart("Norms, activations, the loss and the optimizer", kernels::streaming(projection));
-    page.folded_section("Memory by rank, in GiB").table(&memory::ranks(&projection.memory));
+    kernels::add_details(&mut page, projection);
+    page.folded_section("Memory by rank, in GiB")
+        .paragraph(memory::fit_sentence(&projection.memory).1)
+        .table(&memory::ranks(&projection.memory));
     page.folded_section("The job").pairs(&summary::figures(projection));
     if let Ok(job) = toml::to_string(&projection.job) {
         page.code(&job);
     }
-    page.to_html()
+    page.terms(&[terms::TRAINING, terms::LAYOUT, terms::UTILISATION]).to_html()
 }
 
 fn verdict(projection: &Projection) -> (Tone, String) {
     let report = &projection.memory;
     let (margin, step) =
         (format::gib(report.margin_gib.abs() * GIB), format::duration(projection.step_time_s));
-    let close = if report.close { ", which is within the model's error" } else { "" };
+    let close = if report.close { ", a margin within the model's error" } else { "" };
     let tokens_per_day = projection.tokens_per_s_per_gpu * projection.job.cluster.gpus as f64 * 86_400.0;
-    let mut sentence = if report.fits {
+    let sentence = if report.fits {
+        let [used, capacity] =
+            [report.peak_reserved_gib, report.capacity_gib].map(|gib| format::gib(gib * GIB));
         let pace = format::compact(tokens_per_day.round());
         format!(
-            "The job fits, with {margin} to spare on each GPU{close}. A step takes {step}: {pace} tokens a day."
+            "The job fits, in {used} of a GPU's {capacity}{close}. A step takes {step}: {pace} tokens a day."
         )
     } else {
         format!(
             "The job does not fit: a GPU lacks {margin}{close}. With enough memory a step would take {step}."
         )
     };
-    if !projection.warnings.is_empty() {
-        sentence += &format!(" See {} below.", format::counted(projection.warnings.len(), "warning"));
-    }
     (memory::fit_sentence(report).0, sentence)
 }
 

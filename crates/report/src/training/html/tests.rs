@@ -69,7 +69,7 @@ fn words(fits: bool) -> String {
         vec![pass(0, Work::Forward, 0.0, 1.0), pass(0, Work::Backward, 4.0, 6.0)],
         vec![pass(1, Work::Forward, 1.0, 2.0), pass(1, Work::Backward, 2.0, 4.0)],
     ];
-    words_of(&page(&projection(fits), &ranks)).split("\nThe job\n").next().unwrap().to_owned()
+    words_of(&page(&projection(fits), &ranks, None)).split("\nThe job\n").next().unwrap().to_owned()
 }
 
 #[test]

@@ -21,6 +21,8 @@ use kernels::{Launch, PassKernels};
 /// These keep a trace to about 20 MB, which Perfetto opens in seconds.
 const MOST_PASSES: usize = 40_000;
 const MOST_KERNELS: usize = 40_000;
+/// One micro-batch has its kernels unless they are more than this.
+const MOST_KERNELS_OF_ONE: usize = 150_000;
 
 /// `step` is the one that `projection` came from.
 pub fn chrome_json(projection: &Projection, step: &Step) -> String {
@@ -33,7 +35,8 @@ pub fn chrome_json(projection: &Projection, step: &Step) -> String {
     }
     // Every micro-batch runs the same kernels, so the first few show all there is to see.
     let per_micro_batch: usize = kernels.values().map(Vec::len).sum();
-    let detailed = ((MOST_KERNELS / per_micro_batch.max(1)).max(1) as u64).min(projection.micro_batches);
+    let fewest = usize::from(per_micro_batch <= MOST_KERNELS_OF_ONE);
+    let detailed = ((MOST_KERNELS / per_micro_batch.max(1)).max(fewest) as u64).min(projection.micro_batches);
     let send = projection.kernels.iter().find(|entry| is_pipeline_send(entry));
 
     let mut trace = Trace::default();

@@ -1,9 +1,13 @@
 //! From speeds to efficiencies, days, energy and cost.
 
+use flopcast_core::InputError;
+
 use super::{Convergence, Failures, RunTotals, ScalePoint};
 
 const HOUR_S: f64 = 3600.0;
 const DAY_S: f64 = 24.0 * HOUR_S;
+/// Below this a run is taken never to end.
+const MIN_GOODPUT: f64 = 1e-3;
 pub const MAX_PRICE_USD: f64 = 1e6;
 
 /// What the user knows of the whole run on one system. Each part may be left out.
@@ -23,8 +27,8 @@ pub struct Budget {
 
 impl Budget {
     /// Fills in the figures of a curve that follow from its speeds.
-    pub fn apply(&self, curve: &mut [ScalePoint], power_cap_w: f64) {
-        let Some(first) = curve.first() else { return };
+    pub fn apply(&self, curve: &mut [ScalePoint], power_cap_w: f64) -> Result<(), InputError> {
+        let Some(first) = curve.first() else { return Ok(()) };
         let (base_rate, base_batch) = (first.tokens_per_s_per_gpu, first.global_batch_size);
         let kilowatts = self.watts_per_gpu.unwrap_or(power_cap_w) / 1e3;
         let energy_usd = self.energy_price_usd.map(|price| price * kilowatts);
@@ -45,6 +49,12 @@ impl Budget {
                 self.failures.map(|failures| failures.best_interval_s(point.gpus, point.step_time_s));
             let goodput =
                 self.failures.zip(interval_s).map_or(1.0, |(failures, s)| failures.goodput(point.gpus, s));
+            if goodput < MIN_GOODPUT && base_tokens.or(hourly_usd).is_some() {
+                let problem =
+                    format!("at {} GPUs, failures come too often for the run ever to end", point.gpus);
+                let fix = "leave out that size, raise --mtbf-hours, or lower --restart-s and --checkpoint-s";
+                return Err(InputError::new("--mtbf-hours", problem, fix));
+            }
             point.tokens_per_usd = hourly_usd.map(|usd| point.tokens_per_s_per_gpu * goodput * HOUR_S / usd);
             point.run = base_tokens.map(|tokens| {
                 let tokens = tokens * growth.unwrap_or(1.0);
@@ -61,6 +71,7 @@ impl Budget {
                 }
             });
         }
+        Ok(())
     }
 }
 

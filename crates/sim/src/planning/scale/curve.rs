@@ -3,7 +3,7 @@
 use flopcast_core::{InputError, check_count};
 use flopcast_model::{Job, Plan};
 
-use super::{Budget, MAX_POINTS, ScalePoint, Scaling};
+use super::{Bottleneck, Budget, MAX_POINTS, ScalePoint, Scaling};
 use crate::planning::search::with_workload;
 use crate::planning::{LayoutSummary, Projector, best_layout, plan_or_search, states_layout};
 use crate::training::{Part, Projection};
@@ -82,11 +82,11 @@ pub fn points(
     projected: &[(Plan, Projection)],
     budget: &Budget,
     warnings: &mut Vec<String>,
-) -> Vec<ScalePoint> {
-    let Some((first_plan, first)) = projected.first() else { return Vec::new() };
+) -> Result<Vec<ScalePoint>, InputError> {
+    let Some((first_plan, first)) = projected.first() else { return Ok(Vec::new()) };
     let mut points: Vec<ScalePoint> =
         projected.iter().map(|(plan, projection)| point(plan, projection, first)).collect();
-    budget.apply(&mut points, first_plan.system.gpu.power_w);
+    budget.apply(&mut points, first_plan.system.gpu.power_w)?;
     let guessed = points
         .iter()
         .map(|point| point.global_batch_size)
@@ -101,7 +101,7 @@ pub fn points(
         }
     }
     compare_costs(&mut points);
-    points
+    Ok(points)
 }
 
 /// Sets each point's performance per dollar against the first point that has a price.
@@ -130,7 +130,7 @@ fn point(plan: &Plan, projection: &Projection, first: &Projection) -> ScalePoint
         hfu: projection.hfu,
         emfu: projection.emfu,
         mbu: projection.mbu,
-        limit: limit.to_owned(),
+        limit,
         limit_share,
         measured_share: projection.measured_share,
         tokens_per_usd: None,
@@ -139,9 +139,9 @@ fn point(plan: &Plan, projection: &Projection, first: &Projection) -> ScalePoint
     }
 }
 
-fn limit(projection: &Projection, first: &Projection) -> (&'static str, f64) {
+fn limit(projection: &Projection, first: &Projection) -> (Bottleneck, f64) {
     if !projection.memory.fits {
-        return ("memory", projection.memory.peak_reserved_gib / projection.memory.capacity_gib);
+        return (Bottleneck::Memory, projection.memory.peak_reserved_gib / projection.memory.capacity_gib);
     }
     let share = |of: &Projection, part: Part| of.breakdown_s[part] / of.step_time_s;
     let efficiency = projection.tokens_per_s_per_gpu / first.tokens_per_s_per_gpu;
@@ -152,5 +152,5 @@ fn limit(projection: &Projection, first: &Projection) -> (&'static str, f64) {
     };
     let part =
         Part::ALL.iter().copied().max_by(|&a, &b| weight(a).total_cmp(&weight(b))).unwrap_or(Part::Compute);
-    (part.as_str(), share(projection, part))
+    (Bottleneck::Time(part), share(projection, part))
 }

@@ -4,6 +4,7 @@ use flopcast_core::keyword_enum;
 use serde::Serialize;
 
 use crate::planning::LayoutSummary;
+use crate::training::Part;
 
 keyword_enum! {
     #[derive(Default)]
@@ -53,8 +54,7 @@ pub struct ScalePoint {
     pub hfu: f64,
     pub emfu: f64,
     pub mbu: f64,
-    /// `memory` if the point doesn't fit, and otherwise a key of the projection's `breakdown_s`.
-    pub limit: String,
+    pub limit: Bottleneck,
     /// The share of the step that the limit takes; for memory, the peak over the capacity.
     pub limit_share: f64,
     pub measured_share: f64,
@@ -67,6 +67,16 @@ pub struct ScalePoint {
     /// Set when a token budget is given.
     #[serde(flatten)]
     pub run: Option<RunTotals>,
+}
+
+/// What holds a point back. In JSON it is `memory`, or a key of the projection's `breakdown_s`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bottleneck {
+    /// The point does not fit.
+    Memory,
+    #[serde(untagged)]
+    Time(Part),
 }
 
 /// A whole run, with the time lost to checkpoints and failures.

@@ -1,6 +1,7 @@
 //! Planning a run: `search`, `scale` and `study`, and the what-if flags of `project`.
 
 mod budget;
+mod launch;
 mod scale;
 mod search;
 mod study;

@@ -94,7 +94,7 @@ impl ScaleArgs {
             let plans = plans(&loaded.job, &self.to, scaling, self.search, projector)
                 .map_err(|error| loaded.blame(error))?;
             let projected: Vec<_> = plans.into_iter().map(|plan| projector.projected(plan)).collect();
-            all.extend(points(&projected, &budget, &mut warnings));
+            all.extend(points(&projected, &budget, &mut warnings)?);
         }
         compare_costs(&mut all);
         Ok(ScaleResult {

@@ -4,16 +4,18 @@ use std::path::PathBuf;
 
 use flopcast_core::{InputError, check_count};
 use flopcast_report::planning::{html, search as report};
-use flopcast_sim::planning::search::{DEFAULT_MARGIN, SearchOptions, search};
+use flopcast_sim::planning::search::{DEFAULT_MARGIN, FoundLayout, SearchOptions, SearchResult, search};
+use serde::Serialize;
 
 use super::Basis;
+use super::launch::LaunchArgs;
 use crate::cli::args::anchors::AnchorArgs;
 use crate::cli::args::job::JobArgs;
 use crate::cli::args::profiles::ProfileArgs;
 use crate::cli::output::write_file;
 use crate::cli::{Failure, Output};
 
-const MAX_TOP: u64 = 10_000;
+const MAX_TOP: u64 = 1000;
 const MAX_MARGIN: f64 = 0.9;
 
 #[derive(Debug, clap::Args)]
@@ -28,11 +30,21 @@ pub struct SearchArgs {
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     html: Option<PathBuf>,
     #[command(flatten)]
+    launch: LaunchArgs,
+    #[command(flatten)]
     job: JobArgs,
     #[command(flatten)]
     profiles: ProfileArgs,
     #[command(flatten)]
     anchors: AnchorArgs,
+}
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    #[serde(flatten)]
+    result: &'a SearchResult,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launch: Option<&'a report::Launch>,
 }
 
 impl SearchArgs {
@@ -43,11 +55,14 @@ impl SearchArgs {
         let mut result =
             search(&loaded.job, basis.projector(), options).map_err(|error| loaded.blame(error))?;
         result.warnings.splice(0..0, loaded.warnings);
-        let launch = None;
+        let settings =
+            |best: &FoundLayout| self.launch.settings(&best.job, &loaded.system, &mut result.warnings);
+        let launch = result.layouts.first().map(settings).transpose()?;
+        let launch = launch.as_ref();
         if let Some(path) = &self.html {
             write_file(path, &html::search_page(&result, launch))?;
         }
-        output.print(&result, || report::text(&result, launch))?;
+        output.print(&Answer { result: &result, launch }, || report::text(&result, launch))?;
         if result.layouts.is_empty() {
             return Err(Failure::Gate("no layout fits".to_owned()));
         }

@@ -63,5 +63,5 @@ fn points(
         Ok(basis.projector().projected(plan))
     };
     let projected: Vec<_> = curve.points.iter().map(project).collect::<Result<_, Failure>>()?;
-    Ok(scale::points(&projected, &curve.budget()?, warnings))
+    Ok(scale::points(&projected, &curve.budget()?, warnings)?)
 }

@@ -4,7 +4,7 @@ use flopcast_core::{InputError, check_count};
 use flopcast_model::Plan;
 use flopcast_sim::planning::scale::MAX_POINTS;
 use flopcast_sim::planning::what_if::{Sweep, SweepPoint, WhatIf, gains};
-use flopcast_sim::planning::{Projector, plan_or_search};
+use flopcast_sim::planning::{Projector, best_layout, plan_or_search, states_layout};
 
 use super::Basis;
 use crate::cli::Failure;
@@ -47,12 +47,18 @@ fn sweep(text: &str, job: &JobArgs, plan: &Plan, projector: Projector) -> Result
     }
     check_count("the count of values in --sweep", values.len() as u64, MAX_POINTS)?;
     let base = projector.project(plan);
+    let is_searched = !states_layout(&job.load_for_any_schedule()?.job);
     let point = |value: &str| {
         let mut args = job.clone();
         args.set.push(format!("{key}={value}"));
         let loaded = args.load_for_any_schedule()?;
         let basis = Basis::beside(&loaded, projector)?;
-        let plan = plan_or_search(&loaded.job, basis.projector())?;
+        // Sweeping one size of a searched layout leaves the others to the search.
+        let plan = if is_searched {
+            best_layout(&loaded.job, basis.projector())?.plan
+        } else {
+            plan_or_search(&loaded.job, basis.projector())?
+        };
         Ok(SweepPoint::new(value, &plan, &basis.projector().project(&plan), &base))
     };
     let blame = |failure, value: &str| super::within(failure, &format!("--sweep {key}={value}"));

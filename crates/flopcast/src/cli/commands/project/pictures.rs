@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use flopcast_report::training::{html, trace};
+use flopcast_sim::planning::what_if::WhatIf;
 use flopcast_sim::training::{Projection, Step};
 
 use crate::cli::Failure;
@@ -19,9 +20,14 @@ pub struct PictureArgs {
 }
 
 impl PictureArgs {
-    pub fn write(&self, projection: &Projection, step: &Step) -> Result<(), Failure> {
+    pub fn write(
+        &self,
+        projection: &Projection,
+        step: &Step,
+        what_if: Option<&WhatIf>,
+    ) -> Result<(), Failure> {
         if let Some(path) = &self.html {
-            write_file(path, &html::project_page(projection, step))?;
+            write_file(path, &html::project_page(projection, step, what_if))?;
         }
         if let Some(path) = &self.trace {
             write_file(path, &trace::chrome_json(projection, step))?;

@@ -79,7 +79,7 @@ impl ProjectArgs {
         let projection = Step::with(&plan, costs, calibration, |step| {
             let mut projection = step.projection();
             projection.warnings.splice(..0, loaded.warnings.iter().cloned());
-            self.pictures.write(&projection, step).map(|()| projection)
+            self.pictures.write(&projection, step, what_if.as_ref()).map(|()| projection)
         })?;
         let stated = if states_layout(&loaded.job) { &loaded.job } else { &projection.job };
         let schedules =
