@@ -75,13 +75,13 @@ async function faultsOf(context, file, screen) {
   return faults;
 }
 
-withBrowser(async (browser) => {
-  for (const screen of SCREENS) {
-    const context = await browser.newContext({ ...screen, offline: true });
-    for (const file of process.argv.slice(2)) {
-      const faults = await faultsOf(context, file, screen);
-      console.log(`${path.basename(file)}, ${screen.viewport.width} px: ${faults.join("; ") || "ok"}`);
-      if (faults.length > 0) process.exitCode = 1;
-    }
+async function checkOn(browser, screen) {
+  const context = await browser.newContext({ ...screen, offline: true });
+  for (const file of process.argv.slice(2)) {
+    const faults = await faultsOf(context, file, screen);
+    console.log(`${path.basename(file)}, ${screen.viewport.width} px: ${faults.join("; ") || "ok"}`);
+    if (faults.length > 0) process.exitCode = 1;
   }
-});
+}
+
+withBrowser((browser) => Promise.all(SCREENS.map((screen) => checkOn(browser, screen))));
