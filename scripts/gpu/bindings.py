@@ -5,6 +5,8 @@ Each function, constant and struct becomes a C++ static_assert, which the compil
 usage: bindings.py rocm|cuda [--newer PXD_FOLDER] [COMPILER_FLAG]...
 """
 
+from __future__ import annotations
+
 import argparse
 import re
 import subprocess

@@ -38,6 +38,8 @@ PACKAGES = {
     "triton": ("triton", "pytorch-triton-rocm"),
 }
 SETTING_PREFIXES = ("NVTE_", "AITER_", "PYTORCH_")
+# A thread's clock stops while other processes have its core, but some sandboxes count it only in ticks.
+CPU_CLOCK = time.thread_time if 0 < abs(time.thread_time() - time.thread_time()) < 1e-3 else time.perf_counter
 
 Json = dict[str, Any]
 Tensor = Any
@@ -418,10 +420,11 @@ class Worker:
             # One untimed launch keeps the device busy while the first timed one is queued.
             staged.pop()()
             start.record()
-        began = time.perf_counter()
+        clock = time.perf_counter if self.on_gpu else CPU_CLOCK
+        began = clock()
         for launch in staged:
             launch()
-        host_s = (time.perf_counter() - began) / launches
+        host_s = (clock() - began) / launches
         if not self.on_gpu:
             return host_s, host_s
         end.record()
@@ -453,7 +456,7 @@ def serve() -> None:
         request = json.loads(line)
         try:
             reply = calls[request["call"]](request)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (whatever a library raises is the reply)
             fault = as_fault(error, "failed")
             reply = {"failed": {"kind": fault.kind, "reason": str(fault)}}
         os.write(1, f"\n{MARKER}{json.dumps(reply)}\n".encode())

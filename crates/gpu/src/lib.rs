@@ -22,7 +22,7 @@ mod work;
 
 pub use device::{BlasLibrary, Device, Options};
 pub use error::GpuError;
-pub use ffi::{DeviceInfo, GroupId, Monitor, Reading, die_with_parent};
+pub use ffi::{DeviceInfo, GroupId, Monitor, Reading, die_with_parent, thread_time};
 pub use fp8::Fp8Encoding;
 pub use group::Group;
 pub use platform::{LibraryInfo, Link, Platform};

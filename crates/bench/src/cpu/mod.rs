@@ -1,6 +1,7 @@
 //! The CPU back end. One thread stands for one GPU, so the whole path runs on any machine.
 
 mod attention;
+mod clock;
 mod collective;
 mod gemm;
 mod matmul;

@@ -1,10 +1,9 @@
 //! What the CPU's compute kernels share: operands, rotation, timing and the comparison of results.
 
-use std::time::Instant;
-
 use flopcast_core::DType;
 use flopcast_store::Check;
 
+use super::clock;
 use super::tensor::{Tensor, normal};
 use crate::executor::Workload;
 use crate::protocol::Sample;
@@ -123,12 +122,13 @@ impl Workload for Rotated {
     }
 
     fn time(&mut self, launches: u64) -> Result<Sample, Fault> {
-        let start = Instant::now();
-        for _ in 0..launches {
-            self.turn = (self.turn + 1) % self.copies.len();
-            self.copies[self.turn].launch(self.routine.as_mut());
-        }
-        Ok(Sample::of(start.elapsed().as_secs_f64() / launches as f64))
+        let spent = clock::time(|| {
+            for _ in 0..launches {
+                self.turn = (self.turn + 1) % self.copies.len();
+                self.copies[self.turn].launch(self.routine.as_mut());
+            }
+        });
+        Ok(Sample::of(spent.as_secs_f64() / launches as f64))
     }
 }
 

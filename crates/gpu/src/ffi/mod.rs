@@ -22,7 +22,7 @@ pub use communicator::{Communicator, GroupId};
 pub use devices::DeviceInfo;
 pub use library::Library;
 pub use monitor::{Monitor, Reading};
-pub use process::die_with_parent;
+pub use process::{die_with_parent, thread_time};
 pub use raw::Address;
 pub use rocblas::RocblasHandle;
 pub use stream::{Buffer, Event, Function, Grid, Module, Stream};

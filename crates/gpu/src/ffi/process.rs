@@ -1,6 +1,14 @@
-//! Tying a child process to its parent.
+//! What worker processes need of the operating system.
 
 use std::process::Command;
+use std::time::Duration;
+
+/// The CPU time that this thread has used.
+pub fn thread_time() -> Duration {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
 
 /// Has Linux kill the child when the thread that spawned it ends, however that happens.
 ///
