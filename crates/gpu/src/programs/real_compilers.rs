@@ -47,8 +47,12 @@ fn hiprtc_spills_nothing(architecture: &str) {
 
 fn nvrtc_spills_nothing(architecture: &str) {
     compile_all(Vendor::Cuda, architecture, &["--ptxas-options=-v"], |program, _, log| {
-        let clean = log.matches(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads").count();
-        assert_eq!(clean, kernels_in(program), "{program:?}: {log}");
+        let count = |text| log.matches(text).count();
+        let clean = count(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads");
+        // For Blackwell, ptxas chooses to spill one word of an unaligned kernel and so stay at 32 registers.
+        let may_trade = architecture == "sm_100" && matches!(program, Program::Streams { pack: 1, .. });
+        let traded = if may_trade { count(" 4 bytes spill stores, 4 bytes spill loads") } else { 0 };
+        assert_eq!(clean + traded, kernels_in(program), "{program:?}: {log}");
     });
 }
 
