@@ -1,5 +1,6 @@
 //! Libraries that are missing, fail, crash and hang.
 
+use crate::fake_gpu;
 use crate::machine::{Machine, gemms, list};
 
 #[test]
@@ -98,6 +99,22 @@ fn the_self_test_excuses_fp8_but_not_a_library_without_kernels() {
     );
     let broken = Machine::with_gpus(1).with("FAKE_GPU_NO_KERNELS", 1);
     assert!(broken.complaint("doctor --backend rocm --self-test", 3).contains("no kernel for this GEMM"));
+}
+
+#[test]
+fn only_a_single_gpu_can_do_without_rccl() {
+    let machine = Machine::with_gpus(1);
+    std::fs::create_dir(machine.path("lib")).unwrap();
+    for name in ["libamdhip64.so.6", "libhiprtc.so.6", "libhipblaslt.so.0", "librocblas.so.4"] {
+        std::os::unix::fs::symlink(
+            fake_gpu::install("rocm").join("lib").join(name),
+            machine.path("lib").join(name),
+        )
+        .unwrap();
+    }
+    machine.json("doctor --rocm-path . --self-test");
+    let complaint = machine.with("FAKE_GPU_DEVICES", 2).complaint("doctor --rocm-path . --self-test", 3);
+    assert!(complaint.contains("lib/librccl.so*"), "{complaint}");
 }
 
 #[test]
