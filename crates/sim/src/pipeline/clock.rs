@@ -105,7 +105,7 @@ fn connect(pipeline: &Pipeline) -> Vec<Lane> {
 
 impl Clock<'_> {
     /// Runs the rank's next pass, unless its input has yet to be sent.
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, index: usize, rank: &mut Rank) -> Option<Event> {
         let pass = rank.cursor.peek().filter(|_| !rank.halted)?;
         let id = index * self.lanes_per_rank + pass.lane as usize;

@@ -60,9 +60,20 @@ impl Passes {
 
 impl Blocks {
     pub fn new(plan: &Plan, costs: &Costs, calibration: &Calibration) -> Self {
+        Self::with_layers(plan, costs, calibration, &[false, true])
+    }
+
+    /// With each kind of layer priced only as `recomputed` lists.
+    pub(super) fn with_layers(
+        plan: &Plan,
+        costs: &Costs,
+        calibration: &Calibration,
+        recomputed: &[bool],
+    ) -> Self {
         let layers = plan.model.layer_kinds().into_iter();
-        let kinds = layers
-            .flat_map(|(kind, _)| [false, true].map(|recomputed| BlockKind::Layer { kind, recomputed }));
+        let kinds = layers.flat_map(|(kind, _)| {
+            recomputed.iter().map(move |&recomputed| BlockKind::Layer { kind, recomputed })
+        });
         let prediction = (plan.model.mtp_num_layers > 0).then_some(BlockKind::Prediction);
         let (pricing, shard) = (Pricing { plan, costs, calibration }, plan.shard());
         let all = [BlockKind::Embedding, BlockKind::Head].into_iter().chain(prediction).chain(kinds);

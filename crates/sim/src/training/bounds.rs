@@ -1,5 +1,6 @@
 //! Bounds that let a search rule out layouts without building their steps.
 
+use flopcast_cost::Costs;
 use flopcast_model::Plan;
 use flopcast_model::job::Schedule;
 use flopcast_model::lowering::BlockKind;
@@ -18,7 +19,11 @@ pub struct TimeFloor {
 }
 
 impl Blocks {
-    pub fn time_floor(&self, plan: &Plan, calibration: &Calibration) -> TimeFloor {
+    pub fn time_floor(plan: &Plan, costs: &Costs, calibration: &Calibration) -> TimeFloor {
+        Self::with_layers(plan, costs, calibration, &[false]).elapsed(plan, calibration)
+    }
+
+    fn elapsed(&self, plan: &Plan, calibration: &Calibration) -> TimeFloor {
         let hidden_share = (1.0 - calibration.constants[Constant::EpOverlapCost]).max(0.0);
         let add = |sums: &mut [Stage; 2], kind: BlockKind, count: u64| {
             let passes = &self.get(kind).passes;

@@ -69,7 +69,7 @@ impl<'a> Walk<'a> {
         // The first candidate has the fastest shard: nothing is recomputed, and weights stay whole.
         let plan = space.plan(&space.shardings(shape, space.splits_of(shape).next()?).next()?).ok()?;
         let Projector { costs, calibration } = self.projector;
-        let floor = Blocks::new(&plan, costs, calibration).time_floor(&plan, calibration);
+        let floor = Blocks::time_floor(&plan, costs, calibration);
         let least_s = |index: usize| {
             let split = &space.splits[index];
             let overlap_ep = space.job.parallel.overlap_ep.unwrap_or(split.schedule == Schedule::Dualpipe);
