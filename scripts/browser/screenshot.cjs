@@ -8,6 +8,7 @@ const TWO_COLUMNS = `
   body { max-width: none; padding: 22px; }
   main { display: grid; grid-template-columns: 1fr 1fr; column-gap: 12px; }
   header { grid-column: span 2; }
+  section:nth-of-type(2), section:nth-of-type(3) { order: 1; }
   section:nth-of-type(n + 5), details, footer, section > p, .scroll, figure ~ figure { display: none; }`;
 
 withBrowser(async (browser) => {

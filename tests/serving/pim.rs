@@ -63,7 +63,7 @@ fn a_unit_does_one_thing_at_a_time() {
             assert_eq!(end_s == 0.0, design["design"] == "npu" && unit == "pim");
         }
     }
-    assert!(page(&["infer", "examples/inference/pim.toml"]).contains("PIM: neupims"));
+    assert!(page(&["infer", "examples/inference/pim.toml"]).contains("neupims PIM"));
 }
 
 #[test]

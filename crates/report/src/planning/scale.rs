@@ -25,7 +25,7 @@ pub fn summary(result: &ScaleResult) -> (Tone, String) {
     let misfits = result.points.iter().filter(|point| !point.fits).count();
     let memory = (misfits > 0).then(|| format!("Memory runs out at {}.", format::counted(misfits, "point")));
     let sentences: Vec<String> =
-        [efficiencies(result), best_runs(result).or_else(|| fastest(result)), memory]
+        [best_runs(result).or_else(|| fastest(result)), efficiencies(result), memory]
             .into_iter()
             .flatten()
             .collect();
@@ -39,19 +39,21 @@ pub fn summary(result: &ScaleResult) -> (Tone, String) {
 
 /// Nothing if the curves have one point each.
 fn efficiencies(result: &ScaleResult) -> Option<String> {
+    let [first, .., last] = result.curves().next()? else { return None };
     let describe = |curve: &[ScalePoint]| {
-        let [first, .., last] = curve else { return None };
+        let last = &curve[curve.len() - 1];
         let converging = last.convergence_scaling_efficiency.map(format::percent);
-        Some(format!(
-            "{}{} from {} to {}",
-            format::percent(last.scaling_efficiency),
-            converging.map(|share| format!(" ({share} with convergence)")).unwrap_or_default(),
-            format::count(first.gpus),
-            cluster(last),
-        ))
+        let converging = converging.map(|share| format!(" ({share} with convergence)")).unwrap_or_default();
+        format!("{}{converging} on {}", format::percent(last.scaling_efficiency), last.system)
     };
-    let curves: Vec<String> = result.curves().map(describe).collect::<Option<_>>()?;
-    Some(format!("The {} scaling efficiency of {} is {}.", result.scaling, result.model, curves.join("; ")))
+    Some(format!(
+        "From {} to {} GPUs, the {} scaling efficiency of {} is {}.",
+        format::count(first.gpus),
+        format::count(last.gpus),
+        result.scaling,
+        result.model,
+        result.curves().map(describe).collect::<Vec<_>>().join(", and "),
+    ))
 }
 
 /// The quickest whole run that fits, and the cheapest if that is another.

@@ -31,6 +31,9 @@ pub fn to_html(projection: &ServingProjection) -> String {
     page.section("The memory wall")
         .paragraph("An operator left of the ridge waits for memory, however fast the matrix units are.")
         .chart("Operators with matrix products, on the roofline of one GPU", roofline(projection));
+    if projection.pim.is_some() {
+        page.note("Work done inside the memory never crosses its pins, so it can lie above the roof.");
+    }
     page.section("Memory of the fullest GPU").chart("What each tier holds", memory(projection));
     page.table(&tables::memory(projection));
     if let Some(simulated) = &projection.pim {

@@ -68,7 +68,7 @@ fn timeline(steps: &[DesignStep]) -> Timeline {
     for step in steps {
         for (unit, name) in [(Unit::Npu, "NPU"), (Unit::Pim, "PIM"), (Unit::Bus, "bus")] {
             let slices = step.timeline.iter().filter(|slice| slice.unit == unit);
-            timeline.lane(format!("{name}: {}", step.design), slices.map(span));
+            timeline.lane(format!("{} {name}", step.design), slices.map(span));
         }
     }
     timeline
