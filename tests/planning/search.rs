@@ -109,6 +109,22 @@ fn a_schedule_that_no_launcher_has_is_pointed_out() {
 }
 
 #[test]
+fn a_torchtitan_job_is_offered_only_what_torchtitan_has() {
+    for found in layouts(&answer(&format!("search {JOB} --top 100 --set training.framework=torchtitan"))) {
+        let word = |key: &str| found["layout"][key].as_str().unwrap();
+        assert!(["none", "fsdp"].contains(&word("sharding")), "{found}");
+        assert!(["1f1b", "interleaved", "zbv", "gpipe"].contains(&word("schedule")), "{found}");
+    }
+}
+
+#[test]
+fn a_runner_up_is_named_where_the_best_cannot_be_launched() {
+    let search = answer(&format!("search {JOB} --pp 4 --global-batch-size 4 --launch megatron --top 20"));
+    assert!(search["layouts"][0]["layout"]["schedule"].as_str().unwrap().starts_with("zb"));
+    assert!(search["warnings"].to_string().contains("megatron can launch layout"), "{}", search["warnings"]);
+}
+
+#[test]
 fn profiles_and_anchors_change_the_times() {
     let folder = tempfile::tempdir().unwrap();
     let best = |flags: &str| {

@@ -97,7 +97,10 @@ fn schedules(job: &Job, pp: u64, is_depth_stated: bool) -> Vec<(Schedule, u64)> 
     let offered: &[Schedule] =
         match job.training.as_ref().and_then(|training| training.framework).unwrap_or_default() {
             _ if pp == 1 => &[Schedule::OneFOneB],
-            Framework::Megatron | Framework::Torchtitan => Schedule::ALL,
+            Framework::Megatron => Schedule::ALL,
+            Framework::Torchtitan => {
+                &[Schedule::OneFOneB, Schedule::Interleaved, Schedule::Zbv, Schedule::Gpipe]
+            }
             _ => &[Schedule::OneFOneB, Schedule::Interleaved, Schedule::Gpipe],
         };
     let mut kinds = parallel.schedule.map_or_else(|| offered.to_vec(), |stated| vec![stated]);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flopcast_core::{InputError, System, check_count};
-use flopcast_model::job::{Recompute, Schedule, Sharding, Training};
+use flopcast_model::job::{Framework, Recompute, Schedule, Sharding, Training};
 use flopcast_model::{Job, Plan};
 
 use super::pipelines::{Split, splits};
@@ -155,11 +155,15 @@ impl Space {
     pub fn shardings(&self, shape: Shape, split: usize) -> impl Iterator<Item = Candidate> {
         let parallel = &self.job.parallel;
         let replicas = self.job.cluster.gpus / (shape.tp * self.splits[split].pp);
+        let offered = match self.training.framework {
+            Some(Framework::Torchtitan) => &[Sharding::None, Sharding::Fsdp],
+            _ => Sharding::ALL,
+        };
         let kinds = match &parallel.sharding {
             Some(stated) => std::slice::from_ref(stated),
             None if replicas == 1 => &[Sharding::None],
-            None if parallel.shard_size.is_some() => &Sharding::ALL[1..],
-            None => Sharding::ALL,
+            None if parallel.shard_size.is_some() => &offered[1..],
+            None => offered,
         };
         let domain = self.system.node.domain_gpus() / shape.tp;
         let depth = self.depths(split).next().unwrap_or(Depth::Stated);

@@ -2,14 +2,19 @@
 
 use std::path::PathBuf;
 
-use flopcast_core::System;
-use flopcast_import::job::{Target, export};
+use flopcast_core::{InputError, System};
+use flopcast_import::job::{Exported, Target, export};
 use flopcast_model::Job;
 use flopcast_model::job::Framework;
 use flopcast_report::planning::search::Launch;
+use flopcast_report::text::format;
+use flopcast_sim::planning::FoundLayout;
 
 use crate::cli::Failure;
 use crate::cli::output::write_file;
+
+/// How far down the list to look for a layout that can be launched.
+const RUNNERS_UP: usize = 20;
 
 #[derive(Debug, clap::Args)]
 pub struct LaunchArgs {
@@ -23,28 +28,48 @@ pub struct LaunchArgs {
 }
 
 impl LaunchArgs {
-    /// Adds to `warnings` what the target has no setting for.
+    /// Those of the first of `layouts`. Adds to `warnings` what the target has no setting for.
     pub fn settings(
         &self,
-        job: &Job,
+        layouts: &[FoundLayout],
         system: &System,
         warnings: &mut Vec<String>,
-    ) -> Result<Launch, Failure> {
-        let (usual, other) = self.launch.map_or_else(|| targets(job), |target| (target, None));
-        let (mut target, mut exported) = (usual, export(job, system, usual)?);
-        if let Some(other) = other.filter(|_| !exported.warnings.is_empty()) {
-            let fuller = export(job, system, other)?;
-            if fuller.warnings.is_empty() {
-                (target, exported) = (other, fuller);
-            }
+    ) -> Result<Option<Launch>, Failure> {
+        let Some(best) = layouts.first() else { return Ok(None) };
+        let (target, exported) = self.export(&best.job, system)?;
+        if !exported.warnings.is_empty() {
+            warnings.extend(exported.warnings);
+            warnings.extend(self.runner_up(layouts, system));
         }
-        let advice = "state a value that it has, as in --schedule interleaved, and search again";
-        warnings.extend(exported.warnings.iter().map(|warning| format!("{warning}; {advice}")));
         if let Some(path) = &self.out {
             write_file(path, &exported.text)?;
         }
         let file = self.out.as_ref().map(|path| path.display().to_string());
-        Ok(Launch { target: target.to_string(), text: exported.text, file })
+        Ok(Some(Launch { target: target.to_string(), text: exported.text, file }))
+    }
+
+    fn export(&self, job: &Job, system: &System) -> Result<(Target, Exported), InputError> {
+        let (usual, other) = self.launch.map_or_else(|| targets(job), |target| (target, None));
+        let exported = export(job, system, usual)?;
+        if let Some(other) = other.filter(|_| !exported.warnings.is_empty()) {
+            let fuller = export(job, system, other)?;
+            if fuller.warnings.is_empty() {
+                return Ok((other, fuller));
+            }
+        }
+        Ok((usual, exported))
+    }
+
+    /// Points to the fastest layout that can be launched as it is.
+    fn runner_up(&self, layouts: &[FoundLayout], system: &System) -> Option<String> {
+        layouts.iter().zip(1..=RUNNERS_UP).skip(1).find_map(|(found, place)| {
+            let (target, _) = self.export(&found.job, system).ok().filter(|(_, it)| it.warnings.is_empty())?;
+            let slower = format::percent(found.step_time_s / layouts[0].step_time_s - 1.0);
+            Some(format!(
+                "{target} can launch layout {place} ({}), which is {slower} slower; state its keys for its settings",
+                found.layout
+            ))
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use flopcast_core::{InputError, check_count};
 use flopcast_report::planning::{html, search as report};
-use flopcast_sim::planning::search::{DEFAULT_MARGIN, FoundLayout, SearchOptions, SearchResult, search};
+use flopcast_sim::planning::search::{DEFAULT_MARGIN, SearchOptions, SearchResult, search};
 use serde::Serialize;
 
 use super::Basis;
@@ -55,9 +55,7 @@ impl SearchArgs {
         let mut result =
             search(&loaded.job, basis.projector(), options).map_err(|error| loaded.blame(error))?;
         result.warnings.splice(0..0, loaded.warnings);
-        let settings =
-            |best: &FoundLayout| self.launch.settings(&best.job, &loaded.system, &mut result.warnings);
-        let launch = result.layouts.first().map(settings).transpose()?;
+        let launch = self.launch.settings(&result.layouts, &loaded.system, &mut result.warnings)?;
         let launch = launch.as_ref();
         if let Some(path) = &self.html {
             write_file(path, &html::search_page(&result, launch))?;
