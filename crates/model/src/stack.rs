@@ -76,12 +76,16 @@ pub struct Stack {
     pub regathers_inputs: bool,
     /// A column-parallel layer's backward collectives run beside its gradient GEMMs.
     pub async_tp_backward: bool,
+    /// Layers are one compiled loop, so no layer's weights are fetched during the layer before.
+    pub loops_over_layers: bool,
     /// A stage goes on computing while it sends and receives.
     pub async_pipeline_sends: bool,
     /// A stage frees its output once that is sent.
     pub frees_stage_outputs: bool,
     /// 16-bit gradients last beside the fp32 buffer that they are added to.
     pub keeps_narrow_grads: bool,
+    /// Unless weights are sharded too, whole gradients are all-reduced, which moves twice a reduce-scatter's bytes.
+    pub all_reduces_grads: bool,
     /// The vocabulary is padded to this many rows for each tensor-parallel rank.
     pub vocab_multiple: u64,
 }
@@ -104,9 +108,11 @@ impl Stack {
         keeps_exchanges: false,
         regathers_inputs: true,
         async_tp_backward: true,
+        loops_over_layers: false,
         async_pipeline_sends: true,
         frees_stage_outputs: true,
         keeps_narrow_grads: false,
+        all_reduces_grads: false,
         vocab_multiple: 128,
     };
 
@@ -149,6 +155,7 @@ impl Stack {
                 async_pipeline_sends: false,
                 frees_stage_outputs: false,
                 keeps_narrow_grads: true,
+                all_reduces_grads: true,
                 ..Self::MEGATRON
             },
             Framework::Torchtitan => Self {
@@ -169,6 +176,8 @@ impl Stack {
                 launch,
                 loss: Loss::Compiled,
                 vendor_attention: since(2025, 1),
+                // Checkpointing stops early from PyTorch 2.1 on.
+                prunes_recompute: since(2023, 11),
                 dynamic_scaling: false,
                 regathers_inputs: true,
                 async_tp_backward: true,
@@ -179,6 +188,7 @@ impl Stack {
                 launch: Launch::WholeStep,
                 loss: Loss::Compiled,
                 selective: SelectivePolicy::NarrowProducts,
+                loops_over_layers: true,
                 fused_projections: false,
                 fused_grad_accumulation: true,
                 regathers_inputs: true,

@@ -2,7 +2,7 @@
 
 use flopcast_cost::Costs;
 use flopcast_model::Plan;
-use flopcast_model::lowering::{Block, BlockKind, Call, Lane, Operator, Overlap, Route, Work, lower};
+use flopcast_model::lowering::{Block, BlockKind, Call, Lane, Module, Operator, Overlap, Route, Work, lower};
 
 use super::breakdown::exposed_s;
 use super::pricing::{Price, Pricing};
@@ -24,6 +24,8 @@ pub(super) struct PricedBlock {
     pub passes: Passes,
     /// The share of the time that matrix kernels take.
     pub duty: f64,
+    /// The share of the time that routed experts take, their dispatch included.
+    pub expert_share: f64,
     /// Work done once in a step.
     pub per_step_s: f64,
     pub weights: WeightCounts,
@@ -102,13 +104,19 @@ fn price(block: Block, pricing: Pricing) -> PricedBlock {
         .collect();
     let duty = duty(block.operators.iter().flat_map(|operator| &operator.calls).zip(prices.iter().flatten()));
     let mut by_work = [Breakdown::default(); Work::ALL.len()];
+    let passes_s =
+        |by_work: &[Breakdown]| by_work[..Work::PerStep as usize].iter().map(Breakdown::total_s).sum::<f64>();
+    let mut experts_s = 0.0;
     for (operator, prices) in block.operators.iter().zip(&prices) {
+        let before_s = if operator.module == Module::Experts { Some(passes_s(&by_work)) } else { None };
         for work in Work::ALL {
             let calls = operator.calls.iter().zip(prices).filter(|(call, _)| call.work == work);
             let times = calls.map(|(call, price)| (call.route, call.count as f64 * price.at_duty(duty)));
             add_operator(&mut by_work[work as usize], times, work, pricing);
         }
+        experts_s += before_s.map_or(0.0, |before_s| passes_s(&by_work) - before_s);
     }
+    let expert_share = experts_s / passes_s(&by_work);
     let [forward, recompute, mut input_grad, weight_grad, per_step] = by_work;
     input_grad.add(&recompute, 1.0);
     let mut passes = Passes { forward, input_grad, weight_grad };
@@ -119,6 +127,7 @@ fn price(block: Block, pricing: Pricing) -> PricedBlock {
     PricedBlock {
         passes,
         duty,
+        expert_share,
         per_step_s: per_step.total_s(),
         weights: WeightCounts::of(&block.operators),
         saved_bytes: sum(|operator| operator.saved_bytes),

@@ -7,7 +7,7 @@ use flopcast_model::job::Sharding;
 use flopcast_model::lowering::Group;
 
 use super::Part;
-use super::blocks::Passes;
+use super::blocks::{Passes, PricedBlock};
 use super::breakdown::exposed_s;
 use super::pricing::Pricing;
 use super::state::{WeightCounts, gathers_each_micro_batch, reduces_each_micro_batch, weight_bytes};
@@ -62,13 +62,7 @@ impl Traffic {
             }
             if reduces_each_micro_batch(plan) {
                 let bytes = count * grad_bytes(plan);
-                traffic.reductions.extend(Transfers::new(
-                    plan,
-                    shards,
-                    CollectiveOp::ReduceScatter,
-                    bytes,
-                    1.0,
-                ));
+                traffic.reductions.extend(Transfers::new(plan, shards, reduction(plan), bytes, 1.0));
             }
         }
         traffic
@@ -86,7 +80,7 @@ impl Traffic {
                 traffic.gathers.extend(bucketed(shards, CollectiveOp::AllGather, count * weight_bytes(plan)));
             }
             if !reduces_each_micro_batch(plan) {
-                traffic.reductions.extend(bucketed(shards, CollectiveOp::ReduceScatter, bytes));
+                traffic.reductions.extend(bucketed(shards, reduction(plan), bytes));
             }
             let copies =
                 Group { size: replicas.size.div_ceil(shards.size), stride: shards.stride * shards.size };
@@ -94,6 +88,12 @@ impl Traffic {
         }
         traffic
     }
+}
+
+/// How sharded gradients are summed.
+fn reduction(plan: &Plan) -> CollectiveOp {
+    let in_full = plan.stack.all_reduces_grads && plan.layout.sharding != Sharding::Fsdp;
+    if in_full { CollectiveOp::AllReduce } else { CollectiveOp::ReduceScatter }
 }
 
 fn grad_bytes(plan: &Plan) -> f64 {
@@ -126,8 +126,8 @@ fn overlap_cost(pricing: Pricing) -> f64 {
 /// Adds to a block's passes what its own collectives expose: each runs beside a neighbouring block.
 ///
 /// Returns what more is exposed where the block has no neighbour, going forward and backward.
-pub(super) fn expose_in_block(passes: &mut Passes, weights: WeightCounts, pricing: Pricing) -> (f64, f64) {
-    let plan = pricing.plan;
+pub(super) fn expose_in_block(passes: &mut Passes, block: &PricedBlock, pricing: Pricing) -> (f64, f64) {
+    let (plan, weights) = (pricing.plan, block.weights);
     if !reduces_each_micro_batch(plan) {
         return (0.0, 0.0);
     }
@@ -139,8 +139,10 @@ pub(super) fn expose_in_block(passes: &mut Passes, weights: WeightCounts, pricin
     let reduce_s = total_s(&traffic.reductions, pricing);
     let backward_s = reduce_s + if plan.layout.reshard_after_forward { gather_s } else { 0.0 };
     let cost = overlap_cost(pricing);
-    let forward = exposed_s(gather_s, passes.forward.total_s(), cost);
-    let backward = exposed_s(backward_s, passes.backward_s(), cost);
+    // A loop over layers cannot fetch ahead, so experts, nearly all of the weights, hide nothing of their own.
+    let cover = if plan.stack.loops_over_layers { 1.0 - block.expert_share } else { 1.0 };
+    let forward = exposed_s(gather_s, cover * passes.forward.total_s(), cost);
+    let backward = exposed_s(backward_s, cover * passes.backward_s(), cost);
     passes.forward[Part::Dp] += forward;
     passes.input_grad[Part::Dp] += backward;
     (gather_s - forward, reduce_s.min(backward_s - backward))

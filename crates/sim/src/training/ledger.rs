@@ -2,7 +2,7 @@
 
 use flopcast_core::units::MICROSECOND;
 use flopcast_core::{Kernel, Origin};
-use flopcast_model::lowering::Work;
+use flopcast_model::lowering::{Lane, Work};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ use super::step::Step;
 pub struct KernelUse {
     #[serde(flatten)]
     pub kernel: Kernel,
-    /// The first operator that runs it.
+    /// The first operator that runs it, or what a collective is for.
     pub operator: String,
     pub calls: f64,
     /// One call inside the job, at sustained clocks.
@@ -97,7 +97,12 @@ impl Step<'_> {
             for operator in &priced.block.operators {
                 for call in &operator.calls {
                     let calls = call.count as f64 * if call.work == Work::PerStep { held } else { runs };
-                    let name = || format!("{}.{}", operator.module, operator.name);
+                    let name = || match call.route.map(|route| route.lane) {
+                        Some(Lane::Tp) => "tensor parallelism".to_owned(),
+                        Some(Lane::Cp) => "context parallelism".to_owned(),
+                        Some(Lane::Ep) => "expert parallelism".to_owned(),
+                        None => format!("{}.{}", operator.module, operator.name),
+                    };
                     let price = pricing.call(operator, call);
                     entries.add(
                         call.kernel,

@@ -105,10 +105,7 @@ impl Pricing<'_> {
     }
 
     fn layer_collective(&self, collective: &Collective, route: Route) -> Price {
-        let crosses_network = collective.gpus * route.stride > self.plan.system.node.domain_gpus();
-        let on_network = if crosses_network { self.constant(Constant::NetworkDispatch) } else { 1.0 };
-        let dispatcher =
-            |constant| self.constant(constant) * self.on_rocm(Constant::RocmDispatch) * on_network;
+        let dispatcher = |constant| self.constant(constant) * self.on_rocm(Constant::RocmDispatch);
         let mut price = self.collective(collective, route.stride);
         price.scale(match (route.lane, self.plan.layout.moe_dispatcher) {
             (Lane::Ep, MoeDispatcher::Deepep) => dispatcher(Constant::DeepepInJob),

@@ -94,7 +94,7 @@ impl<'a> Step<'a> {
                 if plan.layout.overlap_ep {
                     hide_expert_traffic(&mut passes, pricing);
                 }
-                let lone = data_parallel::expose_in_block(&mut passes, priced.weights, pricing);
+                let lone = data_parallel::expose_in_block(&mut passes, priced, pricing);
                 (passes, lone)
             })
             .collect();
@@ -162,7 +162,9 @@ impl<'a> Step<'a> {
 
     /// A time that `time_s` never beats, found without simulating.
     pub fn time_floor_s(&self) -> f64 {
-        self.pipeline().lower_bound_s() * (1.0 + self.jitter()) * self.pricing.calibration.least_correction()
+        self.pipeline().lower_bound_s()
+            * (1.0 + self.longest_delay(Constant::Jitter))
+            * self.pricing.calibration.least_correction()
     }
 
     pub fn time_s(&self) -> f64 {
@@ -214,7 +216,8 @@ impl<'a> Step<'a> {
             breakdown[Part::Host] +=
                 self.pricing.constant(Constant::StepOverhead) * self.pricing.calibration.host;
         }
-        breakdown[Part::Jitter] = self.jitter() * breakdown.total_s();
+        breakdown[Part::Jitter] = self.longest_delay(Constant::Jitter) * breakdown.total_s()
+            + self.longest_delay(Constant::HostPause);
         breakdown.scale(self.pricing.calibration.correction(self.plan().layout.gpus, breakdown.total_s()));
         StepTime {
             breakdown,
@@ -277,9 +280,10 @@ impl<'a> Step<'a> {
         data_parallel::embedding_sum(self.ranks[self.ranks.len() - 1].embedding_copy, self.plan())
     }
 
-    /// Every step waits for the slowest GPU, and the slowest of n is about sqrt(2 ln n) deviations slow.
-    fn jitter(&self) -> f64 {
-        self.pricing.constant(Constant::Jitter) * (2.0 * (self.plan().layout.gpus as f64).ln()).sqrt()
+    /// Every step waits for the slowest GPU. The longest of n random delays is about ln n times their mean.
+    fn longest_delay(&self, mean: Constant) -> f64 {
+        let mean = if self.pricing.is_accelerator() { self.pricing.constant(mean) } else { 0.0 };
+        mean * (self.plan().layout.gpus as f64).ln()
     }
 }
 

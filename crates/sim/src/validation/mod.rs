@@ -151,7 +151,8 @@ impl Case {
         }
     }
 
-    fn anchors(&self, other: &Self) -> bool {
+    /// Whether this is a timed run of the same family, system, model and precision as `other`.
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
         self.run.measured.step_time_s.is_some()
             && self.run.family == other.run.family
             && self.plan.system.name == other.plan.system.name
@@ -176,7 +177,7 @@ pub fn score(cases: &[Case], constants: Constants) -> Vec<RunResult> {
 pub fn score_anchored(cases: &[Case], constants: Constants) -> Vec<RunResult> {
     let size = |case: &&Case| (case.plan.layout.gpus, case.plan.tokens_per_step() as u64);
     let scored = cases.par_iter().filter(|case| case.run.measured.step_time_s.is_some()).filter_map(|case| {
-        let smallest = cases.iter().filter(|other| other.anchors(case)).min_by_key(size)?;
+        let smallest = cases.iter().filter(|other| other.is_sibling_of(case)).min_by_key(size)?;
         let is_other = !std::ptr::eq(smallest, case);
         is_other.then(|| case.score(&Calibration::anchored(constants, &[smallest.clone().into_anchor()])))
     });

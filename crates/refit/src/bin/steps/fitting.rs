@@ -8,8 +8,10 @@ use flopcast_sim::validation::Case;
 use rayon::prelude::*;
 
 /// Errors below these, in natural logarithms, are put down to what a run does not state.
-const TIME_NOISE: f64 = 0.04;
+const TIME_NOISE: f64 = 0.08;
 const MEMORY_NOISE: f64 = 0.02;
+/// How much better known a difference between siblings is than a run's own error.
+const SIBLING_WEIGHT: f64 = 2.0;
 const DIGITS: usize = 3;
 /// The step of a numerical derivative, in spreads.
 const NUDGE: f64 = 0.1;
@@ -42,13 +44,38 @@ pub fn fit_constants(
         case.run.measured.peak_allocated_gib.or(case.run.measured.peak_reserved_gib).is_some()
     }));
     (0..rounds).fold(start, |constants, _| {
-        let constants = fit_some(file, constants, &of_time, TIME_NOISE, &timed, time_errors);
-        fit_some(file, constants, &of_memory, MEMORY_NOISE, &sized, memory_errors)
+        let constants = fit_some(file, constants, &of_time, TIME_NOISE, |calibration| {
+            time_residuals(&timed, calibration)
+        });
+        fit_some(file, constants, &of_memory, MEMORY_NOISE, |calibration| {
+            memory_residuals(&sized, calibration)
+        })
     })
 }
 
-fn time_errors(case: &Case, step: &Step) -> Vec<f64> {
-    case.run.measured.step_time_s.map(|measured_s| (step.time_s() / measured_s).ln()).into_iter().collect()
+/// Each run's error, and how it differs from that of its siblings. The difference is free of what
+/// they leave unstated, so it says more about scale, layout and batch than the error does.
+fn time_residuals(cases: &[(&Case, f64)], calibration: &Calibration) -> Vec<f64> {
+    let error = |case: &Case| {
+        let measured_s = case.run.measured.step_time_s.expect("only timed runs are given");
+        (case.with_step(calibration, |step| step.time_s()) / measured_s).ln()
+    };
+    let errors: Vec<f64> = cases.iter().map(|(case, _)| error(case)).collect();
+    let with_errors = || cases.iter().zip(&errors);
+    let of_case = |(&(case, weight), &error): (&(&Case, f64), &f64)| {
+        let siblings = with_errors().filter(|((other, _), _)| other.is_sibling_of(case));
+        let (count, sum) = siblings.fold((0.0, 0.0), |(count, sum), (_, error)| (count + 1.0, sum + error));
+        [weight * error, SIBLING_WEIGHT * (error - sum / count)]
+    };
+    with_errors().flat_map(of_case).collect()
+}
+
+fn memory_residuals(cases: &[(&Case, f64)], calibration: &Calibration) -> Vec<f64> {
+    let of_case = |&(case, weight): &(&Case, f64)| {
+        let errors = case.with_step(calibration, |step| memory_errors(case, step));
+        errors.into_iter().map(move |error| weight * error)
+    };
+    cases.iter().flat_map(of_case).collect()
 }
 
 fn memory_errors(case: &Case, step: &Step) -> Vec<f64> {
@@ -74,8 +101,7 @@ fn fit_some(
     others: Constants,
     free: &[Constant],
     noise: f64,
-    cases: &[(&Case, f64)],
-    errors: impl Fn(&Case, &Step) -> Vec<f64> + Sync,
+    residuals: impl Fn(&Calibration) -> Vec<f64> + Sync,
 ) -> Constants {
     let with = |values: &[f64]| {
         let mut constants = others;
@@ -90,15 +116,7 @@ fn fit_some(
             high: entry.range[1],
         })
         .collect();
-    let residuals = |values: &[f64]| -> Vec<f64> {
-        let calibration = Calibration::of(with(values));
-        let weighted = |&(case, weight): &(&Case, f64)| {
-            case.with_step(&calibration, |step| errors(case, step))
-                .into_iter()
-                .map(move |error| weight * error)
-        };
-        cases.iter().flat_map(weighted).collect()
-    };
+    let residuals = |values: &[f64]| residuals(&Calibration::of(with(values)));
     let centre: Vec<f64> = free.iter().map(|&constant| others[constant]).collect();
     let at_centre = residuals(&centre);
     let slopes: Vec<Vec<f64>> = (parameters.par_iter().enumerate())
