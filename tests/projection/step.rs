@@ -67,8 +67,10 @@ fn all_schedules_trade_time_for_memory() {
         of("zb2p", "step_time_s") < of("zb1p", "step_time_s")
             && of("zb1p", "step_time_s") < of("1f1b", "step_time_s")
     );
-    let memory = ["zbv-min", "zbv-half", "1f1b", "zb2p", "gpipe"].map(|name| of(name, "peak_allocated_gib"));
-    assert!(memory.is_sorted(), "{memory:?}");
+    for names in [["zbv-min", "zbv-half", "zbv", "gpipe"], ["zbv-min", "1f1b", "zb1p", "zb2p"]] {
+        let memory = names.map(|name| of(name, "peak_allocated_gib"));
+        assert!(memory.is_sorted(), "{names:?}: {memory:?}");
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::pricing::{Price, Pricing};
 use super::state::WeightCounts;
 use super::{Breakdown, Calibration, Constant, Part};
 
-/// The host and the GPU work side by side, so a block takes a smooth maximum of their times, with
+/// The host and the GPU work side by side, so a pass takes a smooth maximum of their times, with
 /// these exponents. Routing makes the host wait for token counts, so it cannot run as far ahead.
 const HOST_EXPONENT: f64 = 6.0;
 const HOST_EXPONENT_WITH_ROUTING: f64 = 2.5;
@@ -180,14 +180,18 @@ fn add_operator(
 }
 
 fn add_host_waits(passes: &mut Passes, block: &Block, pricing: Pricing) {
-    let calls =
-        block.operators.iter().flat_map(|operator| &operator.calls).filter(|call| call.work != Work::PerStep);
-    let host_s: f64 = calls.map(|call| call.count as f64 * pricing.launch_s(&call.kernel)).sum();
-    let gpu_s = passes.sum().total_s();
+    let mut by_work = [0.0; Work::ALL.len()];
+    for call in block.operators.iter().flat_map(|operator| &operator.calls) {
+        by_work[call.work as usize] += call.count as f64 * pricing.launch_s(&call.kernel);
+    }
+    let [forward_s, recompute_s, input_grad_s, weight_grad_s, _] = by_work;
     let routes = block.operators.iter().any(|operator| operator.weights.expert);
     let exponent = if routes { HOST_EXPONENT_WITH_ROUTING } else { HOST_EXPONENT };
-    let stretch = (1.0 + (host_s / gpu_s).powf(exponent)).powf(1.0 / exponent) - 1.0;
-    for pass in passes.each_mut() {
-        pass[Part::Host] = stretch * pass.total_s();
+    for (pass, host_s) in
+        passes.each_mut().into_iter().zip([forward_s, recompute_s + input_grad_s, weight_grad_s])
+    {
+        let gpu_s = pass.total_s();
+        pass[Part::Host] =
+            ((gpu_s.powf(exponent) + host_s.powf(exponent)).powf(exponent.recip()) - gpu_s).max(0.0);
     }
 }

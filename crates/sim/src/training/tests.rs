@@ -215,8 +215,9 @@ proptest! {
             2 => &mut faster.node.link_gb_per_s,
             _ => &mut faster.network.nic_gbps,
         } *= 1.3;
-        let time_s = |plan: &Plan| Step::with(plan, &Costs::modelled(&plan.system), &Calibration::default(), |step| step.time_s());
-        prop_assert!(time_s(&Plan::new(&plan.job(), faster).unwrap()) <= time_s(&plan) * (1.0 + 1e-9));
+        let time = |plan: &Plan| Step::with(plan, &Costs::modelled(&plan.system), &Calibration::default(), |step| step.time().breakdown);
+        let (before, after) = (time(&plan), time(&Plan::new(&plan.job(), faster).unwrap()));
+        prop_assert!(after.total_s() <= before.total_s() * (1.0 + 1e-9), "{before:?} became {after:?}");
     }
 
     #[test]

@@ -8,10 +8,10 @@ use flopcast_sim::validation::Case;
 use rayon::prelude::*;
 
 /// Errors below these, in natural logarithms, are put down to what a run does not state.
-const TIME_NOISE: f64 = 0.08;
+const TIME_NOISE: f64 = 0.05;
 const MEMORY_NOISE: f64 = 0.02;
 /// How much better known a difference between siblings is than a run's own error.
-const SIBLING_WEIGHT: f64 = 2.0;
+const SIBLING_WEIGHT: f64 = 1.5;
 const DIGITS: usize = 3;
 /// The step of a numerical derivative, in spreads.
 const NUDGE: f64 = 0.1;
