@@ -128,7 +128,7 @@ impl Pricing<'_> {
         let mut price = Price { time_s: cost.time_s, throttling_s: 0.0, origin: cost.origin };
         if self.is_accelerator() {
             if cost.load == Load::Burst {
-                price.throttling_s = cost.time_s * (self.sustained_slowdown(kernel) - 1.0);
+                price.throttling_s = cost.time_s * self.throttling(kernel);
                 price.time_s += self.memory_stall_s(kernel);
             }
             price.scale(self.job_slowdown(kernel));
@@ -177,27 +177,27 @@ impl Pricing<'_> {
         }
     }
 
-    /// The clocks that matrix cores lose once the power cap bites.
-    fn sustained_slowdown(&self, kernel: &Kernel) -> f64 {
+    /// The share of its time that a kernel gains once the power cap bites.
+    fn throttling(&self, kernel: &Kernel) -> f64 {
         use DeviceArchitecture::*;
         let of_kernel = match kernel {
             Kernel::Gemm(gemm) | Kernel::GroupedGemm(gemm) if gemm.dtype.is_8_bit() => {
-                self.constant(Constant::Sustained8Bit)
+                self.constant(Constant::Throttling8Bit)
             }
             Kernel::Gemm(_) | Kernel::GroupedGemm(_) | Kernel::Attention(_) => 1.0,
-            Kernel::Stream(_) | Kernel::Collective(_) => return 1.0,
+            Kernel::Stream(_) | Kernel::Collective(_) => return 0.0,
         };
         let of_architecture = match self.architecture() {
-            Cdna2 => Constant::SustainedCdna2,
-            Cdna3 => Constant::SustainedCdna3,
-            Cdna4 => Constant::SustainedCdna4,
-            Ampere => Constant::SustainedAmpere,
-            Hopper => Constant::SustainedHopper,
-            Blackwell => Constant::SustainedBlackwell,
-            Tpu => Constant::SustainedTpu,
-            Cpu => return 1.0,
+            Cdna2 => Constant::ThrottlingCdna2,
+            Cdna3 => Constant::ThrottlingCdna3,
+            Cdna4 => Constant::ThrottlingCdna4,
+            Ampere => Constant::ThrottlingAmpere,
+            Hopper => Constant::ThrottlingHopper,
+            Blackwell => Constant::ThrottlingBlackwell,
+            Tpu => Constant::ThrottlingTpu,
+            Cpu => return 0.0,
         };
-        (self.constant(Constant::Sustained) * self.constant(of_architecture) * of_kernel).max(1.0)
+        self.constant(Constant::Throttling) * self.constant(of_architecture) * of_kernel
     }
 
     /// How much slower the job's libraries are than today's, which the kernel models describe.
