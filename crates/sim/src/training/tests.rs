@@ -146,6 +146,21 @@ fn a_slow_anchor_is_called_out_and_an_anchor_narrows_the_interval() {
     assert!(width(&projection) < width(&plain));
 }
 
+/// Sizes that no preset has, with layers enough for any pipeline of `any_plan`.
+fn any_model() -> impl Strategy<Value = Value> {
+    let sizes =
+        (8..40u64, 1..9u64, 0..4u32, select(vec![64u64, 80, 128, 256]), 100..20_000u64, 1..300_000u64);
+    let odd = (sizes, any::<[bool; 6]>()).prop_map(|((layers, heads, groups, dim, ffn, vocab), flags)| {
+        json!({
+            "num_layers": layers, "hidden_size": 8 * heads * dim, "num_attention_heads": 8 * heads,
+            "num_query_groups": 1 << groups, "ffn_hidden_size": 8 * ffn, "vocab_size": vocab, "swiglu": flags[0],
+            "add_bias_linear": flags[1], "untie_embeddings_and_output_weights": flags[2], "qk_layernorm": flags[3],
+            "attention_dropout": if flags[4] { 0.1 } else { 0.0 }, "window_size": flags[5].then_some(ffn),
+        })
+    });
+    prop_oneof![select(vec![gpt(), mixtral(), latent()]), odd]
+}
+
 fn any_plan() -> impl Strategy<Value = Plan> {
     let sizes = [0..4u32, 0..3, 0..3, 0..4, 0..5, 0..6].prop_map(|powers| powers.map(|power| 1u64 << power));
     let software = (
@@ -156,8 +171,8 @@ fn any_plan() -> impl Strategy<Value = Plan> {
         select(vec!["alltoall", "allgather", "deepep"]),
     );
     let layout = (select(Schedule::ALL), select(Sharding::ALL), any::<[bool; 4]>(), 1..20u64);
-    let hardware = select(vec!["mi300x", "mi355x", "h100-sxm", "gb200"]);
-    (select(vec![gpt(), mixtral(), latent()]), sizes, software, layout, hardware).prop_map(
+    let hardware = select(vec!["mi300a", "mi300x", "mi355x", "mi455x", "h100-sxm", "gb200", "tpu-v6e"]);
+    (any_model(), sizes, software, layout, hardware).prop_map(
         |(model, [tp, cp, pp, ep, copies, seq], software, (schedule, sharding, flags, micro_batches), system)| {
             let (framework, recompute, precision, attention, dispatcher) = software;
             let ep = if model.get("num_experts").is_some() { ep } else { 1 };
