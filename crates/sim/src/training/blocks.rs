@@ -5,14 +5,10 @@ use flopcast_model::Plan;
 use flopcast_model::lowering::{Block, BlockKind, Call, Lane, Module, Operator, Overlap, Route, Work, lower};
 
 use super::breakdown::exposed_s;
+use super::host::HostWork;
 use super::pricing::{Price, Pricing};
 use super::state::WeightCounts;
 use super::{Breakdown, Calibration, Constant, Part};
-
-/// The host and the GPU work side by side, so a pass takes a smooth maximum of their times, with
-/// these exponents. Routing makes the host wait for token counts, so it cannot run as far ahead.
-const HOST_EXPONENT: f64 = 6.0;
-const HOST_EXPONENT_WITH_ROUTING: f64 = 2.5;
 
 /// Serves every plan of the same model, stack and [`Plan::shard`], whatever its pipeline and sharding.
 #[derive(Debug, Clone)]
@@ -22,6 +18,7 @@ pub struct Blocks(Vec<PricedBlock>);
 pub(super) struct PricedBlock {
     pub block: Block,
     pub passes: Passes,
+    pub host: HostWork,
     /// The share of the time that matrix kernels take.
     pub duty: f64,
     /// The share of the time that routed experts take, their dispatch included.
@@ -120,12 +117,14 @@ fn price(block: Block, pricing: Pricing) -> PricedBlock {
     let [forward, recompute, mut input_grad, weight_grad, per_step] = by_work;
     input_grad.add(&recompute, 1.0);
     let mut passes = Passes { forward, input_grad, weight_grad };
-    add_host_waits(&mut passes, &block, pricing);
+    let host = HostWork::of(&block, pricing);
+    host.set_waits(&mut passes);
 
     let sum = |bytes: fn(&Operator) -> f64| block.operators.iter().map(bytes).sum::<f64>();
     let workspace = block.operators.iter().map(|operator| operator.workspace_bytes).fold(0.0, f64::max);
     PricedBlock {
         passes,
+        host,
         duty,
         expert_share,
         per_step_s: per_step.total_s(),
@@ -177,21 +176,4 @@ fn add_operator(
     times[if work == Work::Recompute { Part::Recompute } else { Part::Compute }] += compute_s;
     times[beside_part] += exposed_s(beside_s, compute_s, pricing.constant(Constant::TpOverlapCost));
     times[pipelined_part] += pipelined_s;
-}
-
-fn add_host_waits(passes: &mut Passes, block: &Block, pricing: Pricing) {
-    let mut by_work = [0.0; Work::ALL.len()];
-    for call in block.operators.iter().flat_map(|operator| &operator.calls) {
-        by_work[call.work as usize] += call.count as f64 * pricing.launch_s(&call.kernel);
-    }
-    let [forward_s, recompute_s, input_grad_s, weight_grad_s, _] = by_work;
-    let routes = block.operators.iter().any(|operator| operator.weights.expert);
-    let exponent = if routes { HOST_EXPONENT_WITH_ROUTING } else { HOST_EXPONENT };
-    for (pass, host_s) in
-        passes.each_mut().into_iter().zip([forward_s, recompute_s + input_grad_s, weight_grad_s])
-    {
-        let gpu_s = pass.total_s();
-        pass[Part::Host] =
-            ((gpu_s.powf(exponent) + host_s.powf(exponent)).powf(exponent.recip()) - gpu_s).max(0.0);
-    }
 }

@@ -20,9 +20,10 @@ impl Step<'_> {
         let (plan, intervals) = (self.plan(), ConstantsFile::shipped().intervals);
         let removed = (measured_share * KERNEL_SPREAD).powi(2);
         let largest_anchor = self.pricing.calibration.anchors.iter().map(|anchor| anchor.gpus).max();
+        let unanchored = if plan.model.num_experts.is_some() { intervals.experts } else { intervals.dense };
         let half_width = match largest_anchor {
             Some(_) => intervals.anchored,
-            None => (intervals.unanchored.powi(2) - removed).max(intervals.anchored.powi(2)).sqrt(),
+            None => (unanchored.powi(2) - removed).max(intervals.anchored.powi(2)).sqrt(),
         };
         let evidence_gpus = largest_run(plan).max(largest_anchor).unwrap_or(plan.layout.gpus);
         let beyond = ((plan.layout.gpus as f64 / evidence_gpus as f64).log(FAR) - 1.0).max(0.0);

@@ -68,7 +68,8 @@ pub struct ConstantsFile {
 /// Half-widths, in natural logarithms, that hold 80% of the runs left out of a fit.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Intervals {
-    pub unanchored: f64,
+    pub dense: f64,
+    pub experts: f64,
     pub anchored: f64,
 }
 

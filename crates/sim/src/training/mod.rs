@@ -11,6 +11,7 @@ mod breakdown;
 mod confidence;
 mod constants;
 mod data_parallel;
+mod host;
 mod ledger;
 mod memory;
 mod memory_tree;

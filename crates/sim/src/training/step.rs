@@ -93,6 +93,7 @@ impl<'a> Step<'a> {
                 let mut passes = priced.passes;
                 if plan.layout.overlap_ep {
                     hide_expert_traffic(&mut passes, pricing);
+                    priced.host.set_waits(&mut passes);
                 }
                 let lone = data_parallel::expose_in_block(&mut passes, priced, pricing);
                 (passes, lone)

@@ -175,6 +175,7 @@ fn any_plan() -> impl Strategy<Value = Plan> {
     (any_model(), sizes, software, layout, hardware).prop_map(
         |(model, [tp, cp, pp, ep, copies, seq], software, (schedule, sharding, flags, micro_batches), system)| {
             let (framework, recompute, precision, attention, dispatcher) = software;
+            let precision = if system == "tpu-v6e" && precision == "fp32" { "int8" } else { precision };
             let ep = if model.get("num_experts").is_some() { ep } else { 1 };
             let parallel = json!({
                 "tp": tp, "cp": cp, "pp": pp, "vpp": 2, "ep": ep, "schedule": schedule, "sharding": sharding,

@@ -50,7 +50,12 @@ fn main() -> Result<(), Box<dyn Error>> {
             anchored.extend(score_anchored(&own, constants));
         }
         print_errors("each family left out of its fit", &plain, &anchored);
-        file.intervals = Intervals { unanchored: half_width(&plain), anchored: half_width(&anchored) };
+        let of_kind = |kind| half_width(plain.iter().filter(|run| run.model_kind == kind));
+        file.intervals = Intervals {
+            dense: of_kind("dense"),
+            experts: of_kind("moe"),
+            anchored: half_width(anchored.iter()),
+        };
     }
     file.largest_run_gpus = BTreeMap::new();
     for case in cases.iter().filter(|case| case.run.measured.step_time_s.is_some()) {
@@ -73,8 +78,8 @@ fn read_cases() -> Result<Vec<Case>, Box<dyn Error>> {
 }
 
 /// The half-width, in natural logarithms, that holds 80% of the runs.
-fn half_width(results: &[RunResult]) -> f64 {
-    let mut errors: Vec<f64> = results.iter().filter_map(|run| Some(run.error?.ln_1p().abs())).collect();
+fn half_width<'a>(results: impl Iterator<Item = &'a RunResult>) -> f64 {
+    let mut errors: Vec<f64> = results.filter_map(|run| Some(run.error?.ln_1p().abs())).collect();
     errors.sort_by(f64::total_cmp);
     significant(errors[errors.len() * 4 / 5], 3)
 }
