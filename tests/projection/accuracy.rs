@@ -7,18 +7,18 @@ use crate::number;
 fn training_errors_stay_under_their_ceilings() {
     let answer = json(&["validate"]);
     assert_eq!(answer["runs"].as_array().unwrap().len(), 215);
-    for (figure, ceiling) in [("time", 0.09), ("peak_allocated", 0.01), ("peak_reserved", 0.04)] {
+    for (figure, ceiling) in [("time", 0.08), ("peak_allocated", 0.01), ("peak_reserved", 0.04)] {
         assert!(number(&answer[figure]["mean_abs_error"]) < ceiling, "{figure}: {}", answer[figure]);
     }
     assert!((0.7..=0.9).contains(&number(&answer["interval_coverage"])));
     assert!(number(&answer["fit_accuracy"]) >= 0.95);
     assert_eq!(answer["oom_accuracy"], 1.0);
-    assert!(number(&answer["rank_correlation"]) > 0.85);
+    assert!(number(&answer["rank_correlation"]) > 0.9);
 }
 
 #[test]
 fn anchored_and_inference_errors_stay_under_their_ceilings() {
-    for (flag, ceiling) in [("--anchored", 0.07), ("--inference", 0.06)] {
+    for (flag, ceiling) in [("--anchored", 0.05), ("--inference", 0.06)] {
         let error = number(&json(&["validate", flag])["mean_abs_error"]);
         assert!(error < ceiling, "{flag}: {error}");
     }

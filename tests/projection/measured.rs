@@ -1,6 +1,6 @@
 //! Projections that rest on a profile.
 
-use crate::common::{json, refusal, truth};
+use crate::common::{json, refusal, repository, truth};
 use crate::number;
 
 #[test]
@@ -42,4 +42,33 @@ fn real_timings_and_configs_project_1024_gpus() {
         assert_eq!(answer["parameters"]["total"], parameters);
         assert!(number(&answer["measured_share"]) > 0.1, "{name}: {}", answer["measured_share"]);
     }
+}
+
+#[test]
+fn a_gemm_timed_beside_a_collective_sets_the_cost_of_overlap() {
+    let folder = tempfile::tempdir().unwrap();
+    let exposed_s = |beside_us: f64| {
+        let timed = |condition: &str, time_us: f64| {
+            serde_json::json!({
+                "kernel": { "kind": "gemm", "dtype": "fp32", "m": 1024, "n": 1024, "k": 1024, "batch": 1, "layout": "TN" },
+                "method": { "library": "hipblaslt", "load": "sustained", "condition": condition },
+                "run": "first", "samples_us": [time_us],
+            })
+        };
+        let fixture = std::fs::read(repository().join("tests/fixtures/profiles/version-1.json")).unwrap();
+        let mut profile: serde_json::Value = serde_json::from_slice(&fixture).unwrap();
+        profile["measurements"] = vec![timed("alone", 30.0), timed("beside_collective", beside_us)].into();
+        let path = folder.path().join("node.json");
+        std::fs::write(&path, profile.to_string()).unwrap();
+        let job =
+            "project --model llama3.1-8b --system mi300x --gpus 8 --seq-length 8192 --tp 1 --sharding fsdp";
+        let args: Vec<&str> = job.split(' ').chain(["--profile", path.to_str().unwrap()]).collect();
+        number(&json(&args)["breakdown_s"]["dp"])
+    };
+    // The GEMM loses none, a quarter and half of its speed, and exposed time is linear in that.
+    let [free, quarter, half] = [30.0, 40.0, 60.0].map(exposed_s);
+    assert!(
+        free < quarter && ((half - free) / (quarter - free) - 2.0).abs() < 1e-6,
+        "{free} {quarter} {half}"
+    );
 }

@@ -105,6 +105,11 @@ impl Costs {
         self.profile.as_ref().map(|profile| profile.warnings()).unwrap_or_default()
     }
 
+    /// The share of its speed that a GEMM loses beside a collective, if the profile measured that.
+    pub fn overlap_cost(&self) -> Option<f64> {
+        self.profile.as_ref()?.overlap_cost()
+    }
+
     pub fn explain(&self, kernel: &Kernel) -> Explanation {
         let (cost, source) = self.price(kernel);
         let estimate = self.model.estimate(kernel);

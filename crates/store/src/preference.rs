@@ -45,6 +45,25 @@ impl Profile {
         };
         series.iter().map(timing).collect()
     }
+
+    /// The share of its speed that the typical GEMM loses beside a collective, where both were timed in one run.
+    pub fn overlap_cost(&self) -> Option<f64> {
+        let mut series = self.newest_series();
+        series.retain(|series| series.suspect().is_none());
+        let loss = |beside: &Series| {
+            let method = Method { condition: Condition::Alone, ..beside.method().on_any_device() };
+            let is_alone = |other: &&Series| {
+                other.kernel() == beside.kernel()
+                    && *other.method() == method
+                    && other.run.id == beside.run.id
+            };
+            Some((1.0 - series.iter().find(is_alone)?.time_us() / beside.time_us()).max(0.0))
+        };
+        let overlapped =
+            series.iter().filter(|series| series.method().condition == Condition::BesideCollective);
+        let losses: Vec<f64> = overlapped.filter_map(loss).collect();
+        (!losses.is_empty()).then(|| crate::stats::median(&losses))
+    }
 }
 
 fn stands_for_its_kernel(method: &Method) -> bool {

@@ -41,12 +41,16 @@ impl Profile {
             timings: timings.clone(),
             model,
             nominal: measured_on.gpu.architecture == DeviceArchitecture::Cpu,
-            typical: vec![OnceLock::new(); timings.0.series.len()],
+            typical: vec![OnceLock::new(); timings.index.series.len()],
         }
     }
 
+    pub fn overlap_cost(&self) -> Option<f64> {
+        self.timings.overlap_cost
+    }
+
     pub(super) fn index(&self) -> &Index {
-        &self.timings.0
+        &self.timings.index
     }
 
     pub fn find(&self, kernel: &Kernel) -> Option<Found<'_>> {

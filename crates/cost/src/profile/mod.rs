@@ -17,7 +17,10 @@ use shape::Family;
 
 /// The timings of one kind of GPU. Built once, and cheap to clone.
 #[derive(Debug, Clone, Default)]
-pub struct Timings(Arc<Index>);
+pub struct Timings {
+    index: Arc<Index>,
+    overlap_cost: Option<f64>,
+}
 
 #[derive(Debug, Default)]
 struct Index {
@@ -68,11 +71,17 @@ impl Timings {
             index.families.entry(family).or_insert(position..position).end += 1;
             index.series.push(Series { members, tree: OnceLock::new() });
         }
-        Self(Arc::new(index))
+        Self { index: Arc::new(index), overlap_cost: None }
+    }
+
+    /// With the measured share of its speed that a GEMM loses beside a collective.
+    #[must_use]
+    pub fn with_overlap_cost(self, overlap_cost: Option<f64>) -> Self {
+        Self { overlap_cost, ..self }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.timings.is_empty()
+        self.index.timings.is_empty()
     }
 }
 

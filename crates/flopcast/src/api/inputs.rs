@@ -58,7 +58,12 @@ impl Profiles {
             let joined = profile.require_gpu().map(drop).and_then(|()| merged.merge(profile));
             joined.map_err(|error| Error(error.in_file(name)))?;
         }
-        Ok(Self { measured: merged.gpu.clone().map(|kind| (kind, Timings::new(merged.timings()))) })
+        Ok(Self {
+            measured: merged
+                .gpu
+                .clone()
+                .map(|kind| (kind, Timings::new(merged.timings()).with_overlap_cost(merged.overlap_cost()))),
+        })
     }
 
     pub(super) fn costs(&self, system: &System) -> Result<Costs, InputError> {

@@ -70,11 +70,11 @@ impl Pricing<'_> {
 
     /// What stays exposed of a data-parallel collective or a pipeline send that runs beside compute.
     pub fn background_cost(&self) -> f64 {
-        self.constant(match self.architecture() {
+        self.costs.overlap_cost().unwrap_or(self.constant(match self.architecture() {
             DeviceArchitecture::Tpu => Constant::TpuOverlapCost,
             _ if self.is_rocm() => Constant::RocmOverlapCost,
             _ => Constant::DpOverlapCost,
-        })
+        }))
     }
 
     /// One run of a call of `operator`.

@@ -79,5 +79,9 @@ pub fn profile_costs(profile: &Profile, system: &System) -> Result<Costs, InputE
     if let Some(warning) = flopcast_report::profiles::left_out_summary(profile) {
         tracing::warn!("{warning}");
     }
-    Costs::from_profile(system, kind, &Timings::new(profile.timings()))
+    Costs::from_profile(
+        system,
+        kind,
+        &Timings::new(profile.timings()).with_overlap_cost(profile.overlap_cost()),
+    )
 }
