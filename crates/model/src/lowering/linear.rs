@@ -1,6 +1,6 @@
 //! Linear layers, with the tensor-parallel collectives and 8-bit casts around their GEMMs.
 
-use flopcast_core::{CollectiveOp, Gemm, GemmLayout, Kernel, Pass, StreamOp};
+use flopcast_core::{CollectiveOp, DType, Gemm, GemmLayout, Kernel, Pass, StreamOp};
 
 use super::builder::Builder;
 use super::operator::Role;
@@ -144,6 +144,12 @@ impl Builder<'_> {
             cast(Work::Forward, active * linear.rows, linear.inputs);
         }
         cast(Work::InputGrad, active * linear.rows, linear.outputs);
+        if self.shard.precision == DType::Int8 && self.is_training() {
+            // Integer scales run across the summed dimension, so each product quantises both its operands anew.
+            cast(Work::InputGrad, held * linear.outputs, linear.inputs);
+            cast(Work::WeightGrad, active * linear.rows, linear.inputs);
+            cast(Work::WeightGrad, active * linear.rows, linear.outputs);
+        }
         let work = if self.shard.caches_quantised_weights { Work::PerStep } else { Work::Forward };
         operator.run(work, self.stream(op, Pass::Forward, held * linear.outputs, linear.inputs), 1);
     }
