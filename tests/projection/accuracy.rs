@@ -7,7 +7,7 @@ use crate::number;
 fn training_errors_stay_under_their_ceilings() {
     let answer = json(&["validate"]);
     assert_eq!(answer["runs"].as_array().unwrap().len(), 215);
-    for (figure, ceiling) in [("time", 0.08), ("peak_allocated", 0.01), ("peak_reserved", 0.04)] {
+    for (figure, ceiling) in [("time", 0.078), ("peak_allocated", 0.01), ("peak_reserved", 0.04)] {
         assert!(number(&answer[figure]["mean_abs_error"]) < ceiling, "{figure}: {}", answer[figure]);
     }
     assert!((0.7..=0.9).contains(&number(&answer["interval_coverage"])));
