@@ -14,7 +14,8 @@ use super::Error;
 pub struct Job(pub(super) LoadedJob);
 
 impl Job {
-    /// Reads a job from any file that the command takes as JOB.
+    /// Reads a job from any file that the command takes as JOB. Of a training log it takes the job alone, as
+    /// `--no-self-anchor` does.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         Self::load_with(path, [])
     }
