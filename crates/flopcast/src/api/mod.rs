@@ -20,7 +20,8 @@ pub struct Error(InputError);
 impl Error {
     /// The key at fault, such as `parallel.tp`, if the fault is in one key.
     pub fn key(&self) -> Option<&str> {
-        self.0.key.as_deref()
+        // What follows the key says where its value came from.
+        self.0.key.as_deref()?.split(" (").next()
     }
 }
 
