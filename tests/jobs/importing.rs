@@ -103,3 +103,32 @@ fn a_multimodal_model_counts_as_its_text_model() {
     assert_eq!(found["parameters"], job("", "--model qwen3-4b")["parameters"]);
     assert_warns(&found, "vision_config");
 }
+
+#[test]
+fn a_script_that_builds_its_command_and_reads_its_own_log_is_a_script() {
+    let script = r#"#!/bin/bash
+# iteration 2/ 10 | elapsed time per iteration (ms): 500.0 |
+CARDS=`python3 -c "import torch; print(torch.cuda.device_count())"`
+for WORD in "$@"; do export "$(echo $WORD | cut -f1 -d=)"="${WORD:${#KEY}+1}"; done
+DEPTH="${DEPTH:-4}"
+TOKENS="${TOKENS:-"$DATA/tokenizer_llama3"}"
+if ! [ -d "$TOKENS" ]; then mkdir -p $TOKENS; fi
+MODEL="
+    --num-layers $DEPTH --hidden-size 64 \
+    --num-attention-heads $(( ${DEPTH} * 2 )) --tokenizer-model ${TOKENS} \
+"
+if [ "$DEPTH" -eq 4 ];then MODEL="$MODEL --bf16 --fp8-format=hybrid"; fi
+COMMAND="torchrun --nproc_per_node $CARDS --nnodes 1 pretrain_gpt.py $MODEL"
+COMMAND="$COMMAND |& tee $LOG"
+eval $COMMAND
+grep -Eo 'elapsed time per iteration (ms): [^|]*' $LOG > times.txt
+"#;
+    let folder = tempdir().unwrap();
+    let expected = json!({
+        "format": "Megatron-LM arguments",
+        "model": {"num_layers": 4, "num_attention_heads": 8, "vocab_size": 128_256},
+        "training": {"precision": "fp8"},
+        "missing": ["cluster.system", "cluster.gpus"],
+    });
+    assert_has(&job(&write(&folder, "run.sh", script), ""), &expected);
+}

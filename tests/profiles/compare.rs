@@ -162,3 +162,13 @@ fn tonights_run_is_no_part_of_its_own_base() {
     assert_eq!(scratch.read("r.md").matches("hipblaslt-bench").count(), 12);
     assert_eq!((&answer["base"]["runs"], list(&answer["regressions"]).len()), (&1.into(), 12));
 }
+
+#[test]
+fn a_system_alone_settles_labels() {
+    let scratch = Scratch::new();
+    for (system, release) in [("mi300x", 1), ("mi300x", 2), ("mi355x", 1), ("mi355x", 2)] {
+        scratch.import_gemms(&format!("--system {system} --release {release}"), 2, |_| 100.0);
+    }
+    scratch.refuses("compare 1 2", "2 systems");
+    assert_eq!(scratch.json("compare 1 2 --system mi355x", 0)["new"]["system"], "mi355x");
+}

@@ -126,15 +126,13 @@ fn the_files_that_the_collective_tests_write_are_read() {
 fn old_layouts_show_their_collective() {
     let scratch = Scratch::new();
     let figures = "time algbw busbw error time algbw busbw error";
-    let log = |names, cells| {
-        format!("# size count type {names} {figures}\n1024 32 float {cells} 2.0 0.51 0.45 N/A\n")
-    };
-    scratch.write("log.txt", &log("redop", ""));
+    let log = |names, cells| format!("# size count type {names} {figures}\n1024 {cells} N/A\n");
+    scratch.write("log.txt", &log("redop", "32 float 2.0 0.51 0.45"));
     assert_eq!(
         columns(&scratch.import("log.txt --gpus-per-node 8")["measurements"], "op gpus"),
         ["all_to_all 8"]
     );
-    scratch.write("log.txt", &log("redop root", "sum 0"));
+    scratch.write("log.txt", &log("redop root", "256 float sum 0 2.0 0.51 0.51"));
     scratch.refuses("profile import log.txt --op all_reduce --out p.json", "left out reduce");
 }
 

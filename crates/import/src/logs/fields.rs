@@ -18,8 +18,14 @@ pub fn leading_number(text: &str) -> Option<f64> {
     number.is_finite().then_some(number)
 }
 
+/// As `str::split_once`, whose set-up would cost more than the search itself on every line of a log.
+pub fn around<'a>(text: &'a str, mark: &str) -> Option<(&'a str, &'a str)> {
+    let start = memchr::memmem::find(text.as_bytes(), mark.as_bytes())?;
+    Some((&text[..start], &text[start + mark.len()..]))
+}
+
 pub fn number_after(text: &str, label: &str) -> Option<f64> {
-    leading_number(text.split_once(label)?.1)
+    leading_number(around(text, label)?.1)
 }
 
 pub fn count_after(text: &str, label: &str) -> Option<u64> {

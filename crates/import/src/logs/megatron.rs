@@ -6,7 +6,7 @@ use flopcast_model::job::MemoryRank;
 use serde_json::Value;
 
 use super::Reader;
-use super::fields::{count_after, leading_number, number_after};
+use super::fields::{around, count_after, leading_number, number_after};
 use super::observed::{Observed, raise};
 use super::steps::Steps;
 use crate::document::Settings;
@@ -83,7 +83,7 @@ fn iteration(log: &mut Observed, before: &str, after: &str, units_per_s: f64) {
             tokens.checked_div(samples).filter(|_| tokens.is_multiple_of(samples))
         });
     }
-    if let Some((_, figures)) = after.split_once("usage/free/total/usage_ratio:") {
+    if let Some((_, figures)) = around(after, "usage/free/total/usage_ratio:") {
         let mut figures = figures.split('/').map(leading_number);
         raise(&mut log.run.device_memory_used_gib, figures.next().flatten());
         log.megatron.device_gib = figures.nth(1).flatten();
@@ -139,13 +139,16 @@ fn after_dots(text: &str) -> Option<u64> {
 }
 
 fn dotted_argument(log: &mut Observed, before: &str, after: &str) {
-    if !log.megatron.is_past_dump && !before.contains("config.py") {
-        argument(log, before, after.trim_start_matches('.'));
+    if let Some(name) =
+        argument_ending(before).filter(|_| !log.megatron.is_past_dump && !before.contains("config.py"))
+    {
+        argument(log, name, after.trim_start_matches('.'));
     }
 }
 
 fn aligned_argument(log: &mut Observed, before: &str, after: &str) {
-    let (name, value) = after.split_once(" : ").unwrap_or((before, after));
+    let (name, value) = around(after, " : ").unwrap_or((before, after));
+    let Some(name) = argument_ending(name) else { return };
     let has_type = |(_, kind): &(&str, &str)| {
         kind.strip_suffix(')').is_some_and(|kind| kind.chars().all(char::is_alphabetic))
     };
@@ -153,12 +156,14 @@ fn aligned_argument(log: &mut Observed, before: &str, after: &str) {
     argument(log, name, value.rsplit_once(" (").filter(has_type).map_or(value, |(value, _)| value));
 }
 
-fn argument(log: &mut Observed, before: &str, value: &str) {
-    let name = before.trim_end().rsplit([' ', '\t', ':', ']']).next().unwrap_or_default();
-    if megatron::is_known(name) {
-        let value = value.trim();
-        log.set(name, if value == "None" { Value::Null } else { value.into() });
-    }
+/// The last word of `text`, if it names an argument that bears on the job.
+fn argument_ending(text: &str) -> Option<&str> {
+    text.trim_end().rsplit([' ', '\t', ':', ']']).next().filter(|name| megatron::is_known(name))
+}
+
+fn argument(log: &mut Observed, name: &str, value: &str) {
+    let value = value.trim();
+    log.set(name, if value == "None" { Value::Null } else { value.into() });
 }
 
 fn has_dump(log: &Observed) -> bool {

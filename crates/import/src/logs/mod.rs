@@ -57,6 +57,10 @@ impl Scanner {
 
     /// Of the marks in a line, the one listed first decides.
     pub fn feed(&mut self, line: &str) {
+        // Launch scripts keep lines of earlier runs in their comments.
+        if line.trim_ascii_start().starts_with('#') {
+            return;
+        }
         let mut best: Option<aho_corasick::Match> = None;
         for found in self.marks.find_iter(line) {
             best = best.filter(|best| best.pattern() <= found.pattern()).or(Some(found));

@@ -1,5 +1,8 @@
 //! The arguments of Megatron-LM, Megatron-DeepSpeed and Primus that bear on time or memory.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use crate::job::unmodelled::Refused;
 
 /// Arguments that take a value, and that flopcast reads.
@@ -16,7 +19,8 @@ pub const VALUED: &[&str] = &[
     "moe_shared_expert_intermediate_size", "moe_token_dispatcher_type", "mtp_num_layers", "normalization",
     "num_attention_heads", "num_distributed_optimizer_instances", "num_experts", "num_key_value_heads",
     "num_layers", "num_layers_per_virtual_pipeline_stage", "num_query_groups",
-    "num_virtual_stages_per_pipeline_rank", "optimizer", "optimizer_offload_fraction", "padded_vocab_size",
+    "num_virtual_stages_per_pipeline_rank", "optimizer", "optimizer_offload_fraction", "pad_vocab_size_to",
+    "padded_vocab_size",
     "pipeline_model_parallel_layout", "pipeline_model_parallel_size", "position_embedding_type", "pp_algorithm",
     "q_lora_rank", "qk_head_dim", "qk_pos_emb_head_dim", "recompute_granularity", "recompute_layer_ids",
     "recompute_method", "recompute_modules", "recompute_num_layers", "seq_length", "sink_sliding_window",
@@ -26,7 +30,8 @@ pub const VALUED: &[&str] = &[
 ];
 
 /// Arguments whose value is often a path from a variable, so that a script may lack it.
-const PATHS: &[&str] = &["deepspeed_config", "merge_file", "tokenizer_model", "tokenizer_type"];
+const PATHS: &[&str] =
+    &["deepspeed_config", "merge_file", "tokenizer_model", "tokenizer_name_or_path", "tokenizer_type"];
 
 /// Arguments that take no value, and that flopcast reads.
 #[rustfmt::skip]
@@ -136,9 +141,14 @@ pub const UNMODELLED: &[(&str, &str)] = &[
 
 /// Whether `key` bears on the job. A log's other arguments are not kept.
 pub fn is_known(key: &str) -> bool {
-    [VALUED, SWITCHES, PATHS, NAME_THE_ARCHITECTURE].iter().any(|keys| keys.contains(&key))
-        || REFUSED.iter().any(|(known, _)| *known == key)
-        || UNMODELLED.iter().any(|(known, _)| *known == key)
+    static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+        let listed = [VALUED, SWITCHES, PATHS, NAME_THE_ARCHITECTURE].concat().into_iter();
+        listed
+            .chain(REFUSED.iter().map(|(key, _)| *key))
+            .chain(UNMODELLED.iter().map(|(key, _)| *key))
+            .collect()
+    });
+    KNOWN.contains(key)
 }
 
 /// The argument that an unknown `key` is a slip of the pen for.

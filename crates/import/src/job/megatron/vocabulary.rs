@@ -39,11 +39,11 @@ pub fn read(to: &mut Translator<'_>) -> Result<(), InputError> {
     if !to.draft.settings.has("model.swiglu") {
         return Ok(());
     }
-    let stated = to.from.first_of(&["vocab_size", "padded_vocab_size"]);
+    let stated = to.from.first_of(&["vocab_size", "padded_vocab_size", "pad_vocab_size_to"]);
     if to.copy::<u64>("model.vocab_size", stated)?.is_some() {
         return Ok(());
     }
-    for key in ["tokenizer_model", "tokenizer_type"] {
+    for key in ["tokenizer_model", "tokenizer_name_or_path", "tokenizer_type"] {
         let name = to.from.word(key)?;
         let folded = name.replace(['-', '_'], "");
         if let Some((_, size)) = BY_NAME.iter().find(|(mark, _)| folded.contains(mark)) {

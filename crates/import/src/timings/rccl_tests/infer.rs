@@ -77,7 +77,11 @@ fn parts(row: &Row) -> Option<u64> {
 /// Of the collectives with a root, only a broadcast is timed.
 fn other_rooted_op(sweep: &Sweep) -> Option<&'static str> {
     let row = fastest(sweep).filter(|row| row.has_root)?;
-    if row.reduces() { Some("reduce") } else { (parts(row)? > 1).then_some("gather or scatter") }
+    match (parts(row)? > 1, row.reduces()) {
+        (false, true) if row.busbw == row.algbw => Some("reduce"),
+        (true, false) => Some("gather or scatter"),
+        _ => None,
+    }
 }
 
 /// The collective, where only one prints such rows.

@@ -39,7 +39,10 @@ pub struct Args {
 impl Args {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let plan = self.plan()?;
-        let (store, system) = (self.store.open(), plan.as_ref().map(|plan| plan.system.name.as_str()));
+        let (store, system) = (
+            self.store.open(),
+            plan.as_ref().map(|plan| plan.system.name.as_str()).or(self.job.system.as_deref()),
+        );
         let (mut base_paths, new_paths) =
             (store.resolve(&self.base, system)?, store.resolve(&self.new, system)?);
         // Tonight's run is filed under its release, and must not count towards the base that it is held to.
@@ -63,7 +66,8 @@ impl Args {
     }
 
     fn plan(&self) -> Result<Option<Plan>, Failure> {
-        if self.job.is_empty() {
+        // `--system` alone only says whose labels are meant.
+        if (JobArgs { system: None, ..self.job.clone() }).is_empty() {
             return match self.step_threshold {
                 Some(_) => {
                     Err(InputError::new("--step-threshold", "needs a job", "name one with --job").into())
