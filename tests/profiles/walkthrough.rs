@@ -9,7 +9,7 @@ fn the_walkthrough_can_be_followed() {
     let page = std::fs::read_to_string(common::repository().join("docs/walkthrough-regressions.md")).unwrap();
     let (mut printed, mut shown) = (String::new(), 0);
     for (language, block) in page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
-        for line in block.lines().filter(|line| !line.contains("--rocm-path")) {
+        for line in block.lines().filter(|_| language != "console") {
             if language == "text" {
                 assert!(printed.contains(line), "`{line}` is not in:\n{printed}");
                 shown += 1;
@@ -21,10 +21,11 @@ fn the_walkthrough_can_be_followed() {
                     .env_remove("COLUMNS")
                     .output()
                     .unwrap();
-                assert_eq!(output.status.code(), Some(i32::from(line.ends_with("# exits 1"))), "{line}");
+                assert!(output.status.success(), "{line}");
+                assert_eq!(output.stdout.ends_with(b"exit 1\n"), line.contains("|| echo"), "{line}");
                 printed += &String::from_utf8_lossy(&output.stdout);
             }
         }
     }
-    assert_eq!(shown, 4);
+    assert_eq!(shown, 5);
 }
