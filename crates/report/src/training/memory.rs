@@ -21,7 +21,8 @@ pub fn text(plan: &Plan, memory: &MemoryReport, depth: usize) -> String {
         tree(memory, depth).to_string(),
         note(
             "Modelled, in GiB on one GPU at its peak. Parameters are counted before data-parallel sharding. \
-              Buffers are rebuilt activations, gradients in flight, gathered weights and workspaces.",
+              Buffers are rebuilt activations, gradients in flight, gathered weights and workspaces. \
+              What is spare could still be allocated: it allows for the runtime, and counts most of the allocator's cache as free.",
         ),
         remedies(memory),
     ])

@@ -213,9 +213,9 @@ pub(super) fn basis(projection: &Projection) -> String {
         }
     }
     if !sources.is_empty() {
-        text += &format!(" Timings taken: {}.", sources.join("; "));
+        text += &format!(" The timings' libraries: {}.", sources.join("; "));
     }
-    text + " Overlap, the pipeline and memory are modelled."
+    text + " What kernels lose inside a job, the pipeline and memory are modelled."
 }
 
 pub fn schedules(results: &[ScheduleResult]) -> String {

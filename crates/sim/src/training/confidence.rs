@@ -53,7 +53,7 @@ pub(super) fn warnings(plan: &Plan, ledger: &Ledger, calibration: &Calibration) 
     }
     if gpu.parent.is_some() {
         warnings.push(format!(
-            "no run on {} has been validated: it takes the constants of {}",
+            "no run on {} has been validated: it rests on its announced or stated figures and the constants of {}",
             gpu.kind, gpu.architecture
         ));
     }
