@@ -90,7 +90,7 @@ fn megatron_deepspeeds_own_arguments_are_read_or_named() {
     let found = job(&write(&folder, "arguments", flags), "");
     assert_has(&found, &json!({"model": {"num_experts": 8}, "parallel": {"schedule": "zb1p"}}));
     assert_warns(&found, "num_experts by layer");
-    assert_warns(&found, "gradient_accumulation_fusion");
+    assert_has(&found, &json!({"training": {"fused_grad_accumulation": false}}));
 }
 
 #[test]

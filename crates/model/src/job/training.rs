@@ -71,6 +71,8 @@ super::optional_table! {
         /// Whether `torch.compile` fuses the layers.
         compile: bool,
         fused_cross_entropy: bool,
+        /// Whether weight-gradient GEMMs add straight into the gradient buffer.
+        fused_grad_accumulation: bool,
         moe_grouped_gemm: bool,
         /// Tokens of the busiest expert rank over the mean; 1 is forced balance.
         expert_imbalance: f64,

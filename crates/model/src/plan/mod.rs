@@ -116,6 +116,7 @@ fn stack_of(workload: &Workload) -> Stack {
         Some(false) if stack.loss != Loss::InPlace => Loss::Eager,
         _ => stack.loss,
     };
+    stack.fused_grad_accumulation = workload.fused_grad_accumulation.unwrap_or(stack.fused_grad_accumulation);
     stack.grouped_gemm = workload.moe_grouped_gemm.unwrap_or(stack.grouped_gemm);
     if !workload.recompute_modules.is_empty() {
         stack.selective = SelectivePolicy::Modules;

@@ -131,6 +131,7 @@ impl Arguments {
             (workload.attention == AttentionAlgorithm::Unfused).then_some("unfused"),
         );
         self.add("cross_entropy_loss_fusion", plan.stack.loss == flopcast_model::stack::Loss::Fused);
+        self.add("gradient_accumulation_fusion", workload.fused_grad_accumulation.filter(|&fused| !fused));
     }
 
     fn recompute(&mut self, plan: &Plan) {
@@ -215,6 +216,7 @@ pub fn command(plan: &Plan) -> String {
         let flag = if key == "fp8" { "fp8-format".to_owned() } else { key.replace('_', "-") };
         lines.extend(match value {
             Value::Bool(on) if key == "add_bias_linear" => (!on).then(|| "--disable-bias-linear".to_owned()),
+            Value::Bool(false) if key == "gradient_accumulation_fusion" => Some(format!("--no-{flag}")),
             Value::Bool(on) => on.then(|| format!("--{flag}")),
             Value::String(text) if text.contains(['*', '|']) => Some(format!("--{flag} '{text}'")),
             Value::Array(items) => Some(format!(

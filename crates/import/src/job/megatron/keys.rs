@@ -71,7 +71,7 @@ const ACTIVATIONS_STAY: &str =
 const LAUNCHES: &str = "every kernel is launched from the host, so a step of small kernels is really faster";
 const FULL_TRAINING: &str = "every weight is trained, so real memory and time are lower";
 const PACKING: &str = "each sequence is one document of full length, so real attention is cheaper";
-pub const FUSIONS: &str = "kernels are fused as the stack does by default, so real steps are somewhat slower";
+const FUSIONS: &str = "kernels are fused as the stack does by default, so real steps are somewhat slower";
 const CAPACITY: &str = "no token is dropped or padded";
 
 /// Each setting, and what the projection does in its place.

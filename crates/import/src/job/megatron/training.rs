@@ -125,7 +125,7 @@ fn read_kernels(to: &mut Translator<'_>) -> Result<(), InputError> {
         "cross_entropy_loss_fusion",
     );
     if arguments.get("gradient_accumulation_fusion")? == Some(false) {
-        to.draft.not_modelled("gradient_accumulation_fusion = false", super::keys::FUSIONS);
+        to.set("training.fused_grad_accumulation", false, "gradient_accumulation_fusion");
     }
     to.copy_if_on("training.compile", "torch_compile.enable")?;
     if to.draft.settings.has("model.num_experts") {
