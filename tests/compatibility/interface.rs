@@ -21,7 +21,7 @@ const COMMANDS: &[&str] = &[
     "kernel attention --system mi300x --dtype bf16 --pass bwd --batch 1 --seq 4096 --heads 8 --kv-heads 1 --head-dim 128",
     "kernel collective --system mi300x --op all_reduce --gpus 16 --bytes 1000000",
     "bench examples/tiny-cpu.toml --backend cpu --dry-run",
-    "bench examples/tiny-cpu.toml --backend cpu --seq-length 16 --set model.vocab_size=256 --budget 1s --out host.json",
+    "bench examples/tiny-cpu.toml --backend cpu --seq-length 16 --set model.vocab_size=256 --out host.json",
     "profile import examples/regressions/release-1.0.csv --system mi300x --release 1.0",
     "profile import examples/regressions/release-1.1.csv --system mi300x --release 1.1",
     "profile import examples/regressions/release-2.0.csv --system mi300x --release 2.0",

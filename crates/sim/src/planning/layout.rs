@@ -24,6 +24,9 @@ pub struct LayoutSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard_size: Option<u64>,
     pub schedule: Schedule,
+    /// The layers of the model's first and last chunks, where chunks are uneven.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_layers: Option<[u64; 2]>,
     pub micro_batch_size: u64,
     pub recompute: Recompute,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,6 +37,8 @@ impl LayoutSummary {
     pub fn of(plan: &Plan) -> Self {
         let (layout, workload) = (&plan.layout, &plan.workload);
         let listed_layers = workload.recompute_layer_ids.as_ref().map(|ids| ids.len() as u64);
+        let chunks = &layout.chunk_layers;
+        let is_uneven = chunks.iter().any(|&layers| layers != chunks[0]);
         Self {
             tp: layout.tp,
             pp: layout.pp,
@@ -46,6 +51,7 @@ impl LayoutSummary {
             sharding: layout.sharding,
             shard_size: (layout.shard_size != layout.dp * layout.cp).then_some(layout.shard_size),
             schedule: layout.schedule,
+            end_layers: is_uneven.then(|| [chunks[0], chunks[chunks.len() - 1]]),
             micro_batch_size: workload.micro_batch_size,
             recompute: workload.recompute,
             recompute_num_layers: listed_layers.or(workload.recompute_num_layers),
@@ -86,6 +92,9 @@ impl fmt::Display for LayoutSummary {
             (1, _) => {}
             (pp, 1) => write!(f, "pp{pp} {} ", self.schedule)?,
             (pp, vpp) => write!(f, "pp{pp}x{vpp} {} ", self.schedule)?,
+        }
+        if let Some([first, last]) = self.end_layers {
+            write!(f, "ends {first}/{last} ")?;
         }
         write!(f, "dp{} {} mb{}", self.dp, self.sharding_text(), self.micro_batch_size)?;
         if self.recompute != Recompute::None {

@@ -22,6 +22,7 @@ fn layout(tp: u64, gpus: u64) -> LayoutSummary {
         sharding: Sharding::Zero1,
         shard_size: None,
         schedule: Schedule::Gpipe,
+        end_layers: None,
         micro_batch_size: 1,
         recompute: Recompute::None,
         recompute_num_layers: None,
