@@ -74,6 +74,14 @@ fn all_schedules_trade_time_for_memory() {
 }
 
 #[test]
+fn schedules_go_by_their_papers_names_too() {
+    for (name, schedule) in [("ZB-H1", "zb1p"), ("ZB-H2", "zb2p"), ("ZB-V", "zbv"), ("V-Half", "zbv-half")] {
+        let job = json(&["job", JOB, "--vpp", "auto", "--schedule", name]);
+        assert_eq!(job["parallel"]["schedule"], schedule);
+    }
+}
+
+#[test]
 fn without_a_layout_a_search_picks_one_and_says_so() {
     let answer = json(&[
         "project",

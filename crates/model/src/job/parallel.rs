@@ -21,12 +21,12 @@ keyword_enum! {
         OneFOneB = "1f1b",
         Interleaved = "interleaved",
         /// Zero bubble within the memory of 1F1B.
-        Zb1p = "zb1p",
+        Zb1p = "zb1p" | "zb-1p" | "zb-h1" | "zbh1",
         /// Zero bubble within twice the memory of 1F1B.
-        Zb2p = "zb2p",
-        Zbv = "zbv",
-        ZbvHalf = "zbv-half",
-        ZbvMin = "zbv-min",
+        Zb2p = "zb2p" | "zb-2p" | "zb-h2" | "zbh2",
+        Zbv = "zbv" | "zb-v",
+        ZbvHalf = "zbv-half" | "v-half",
+        ZbvMin = "zbv-min" | "v-min",
         Dualpipe = "dualpipe",
     }
 }
