@@ -67,7 +67,11 @@ fn all_schedules_trade_time_for_memory() {
         of("zb2p", "step_time_s") < of("zb1p", "step_time_s")
             && of("zb1p", "step_time_s") < of("1f1b", "step_time_s")
     );
-    for names in [["zbv-min", "zbv-half", "zbv", "gpipe"], ["zbv-min", "1f1b", "zb1p", "zb2p"]] {
+    for names in [
+        ["zbv-min", "zbv-half", "zbv", "gpipe"],
+        ["zbv-min", "1f1b", "zb1p", "zb2p"],
+        ["zbv-min", "1f1b", "zb2p", "gpipe"],
+    ] {
         let memory = names.map(|name| of(name, "peak_allocated_gib"));
         assert!(memory.is_sorted(), "{names:?}: {memory:?}");
     }
