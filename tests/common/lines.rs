@@ -21,6 +21,13 @@ pub fn refusal(line: &str) -> String {
     common::refusal(&words(line))
 }
 
+/// The command must be refused in words that hold `expected`, and with a fix.
+#[track_caller]
+pub fn assert_refused(line: &str, expected: &str) {
+    let message = refusal(line);
+    assert!(message.contains(expected) && message.contains("fix:"), "{line}: {message}");
+}
+
 #[track_caller]
 pub fn number(answer: &Value, pointer: &str) -> f64 {
     answer.pointer(pointer).and_then(Value::as_f64).unwrap_or_else(|| panic!("no number at {pointer}"))

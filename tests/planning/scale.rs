@@ -1,7 +1,7 @@
 use serde_json::Value;
 
-use crate::lines::words;
-use crate::{JOB, answer, assert_close, number, page, refusal};
+use crate::lines::{assert_refused, words};
+use crate::{JOB, answer, assert_close, number, page};
 
 const LLAMA: &str = "scale examples/llama-70b.toml";
 
@@ -104,7 +104,6 @@ fn bad_curves_are_refused_by_key() {
         ("--to 1024,16777216 --tokens 1T", "at 16777216 GPUs, failures come too often"),
         ("--to 1024 --price 2 --mtbf-hours 0.001", "failures come too often"),
     ] {
-        let message = refusal(&format!("{LLAMA} {flags}"));
-        assert!(message.contains(expected) && message.contains("fix:"), "{flags}: {message}");
+        assert_refused(&format!("{LLAMA} {flags}"), expected);
     }
 }

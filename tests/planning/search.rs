@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use crate::lines::words;
+use crate::lines::{assert_refused, words};
 use crate::{JOB, answer, assert_close, common, number, page, refusal, slow_profile};
 
 fn layouts(search: &Value) -> &[Value] {
@@ -166,8 +166,7 @@ fn bad_searches_are_refused_by_key() {
         ("--set model.num_layers=10001", "model.num_layers"),
         ("--out no/such/folder/launch.sh", "cannot write"),
     ] {
-        let message = refusal(&format!("search {JOB} {flags}"));
-        assert!(message.contains(expected) && message.contains("fix:"), "{flags}: {message}");
+        assert_refused(&format!("search {JOB} {flags}"), expected);
     }
     assert!(refusal("search examples/inference/llama-70b.toml").contains("inference job"));
 }

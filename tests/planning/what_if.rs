@@ -1,7 +1,7 @@
 use serde_json::Value;
 
-use crate::lines::words;
-use crate::{JOB, answer, assert_close, number, page, refusal, slow_profile};
+use crate::lines::{assert_refused, words};
+use crate::{JOB, answer, assert_close, number, page, slow_profile};
 
 const LLAMA: &str = "project examples/llama-70b.toml";
 
@@ -98,7 +98,6 @@ fn bad_sweeps_are_refused_by_value() {
         ("system.gpu.clock=1", "clock_mhz"),
         (&many, "1 to 256"),
     ] {
-        let message = refusal(&format!("{LLAMA} --sweep {sweep}"));
-        assert!(message.contains(expected) && message.contains("fix:"), "{sweep}: {message}");
+        assert_refused(&format!("{LLAMA} --sweep {sweep}"), expected);
     }
 }

@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use crate::lines::assert_refused;
 use crate::{answer, common, number, page, refusal};
 
 const LLAMA: &str = "infer examples/inference/llama-70b.toml";
@@ -96,8 +97,7 @@ fn bad_jobs_are_refused_by_key() {
         ("--set serving.kv_tier=host", "no memory tier `host`"),
         ("--set serving.pim.design=neupims", "no processing-in-memory"),
     ] {
-        let message = refusal(&format!("{LLAMA} {flags}"));
-        assert!(message.contains(expected) && message.contains("fix:"), "{flags}: {message}");
+        assert_refused(&format!("{LLAMA} {flags}"), expected);
     }
     assert!(
         refusal("infer --model tiny --system mi300x --gpus 1 --seq-length 128").contains("a training job")

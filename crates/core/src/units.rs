@@ -7,3 +7,5 @@ pub const GIGA: f64 = 1e9;
 pub const TERA: f64 = 1e12;
 /// Seconds in a microsecond.
 pub const MICROSECOND: f64 = 1e-6;
+pub const HOUR_S: f64 = 3600.0;
+pub const DAY_S: f64 = 24.0 * HOUR_S;

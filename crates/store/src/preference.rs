@@ -48,6 +48,10 @@ impl Profile {
 
     /// The share of its speed that the typical GEMM loses beside a collective, where both were timed in one run.
     pub fn overlap_cost(&self) -> Option<f64> {
+        // Most profiles have no such timing, and need not be sorted into series again.
+        if self.measurements.iter().all(|it| it.method.condition != Condition::BesideCollective) {
+            return None;
+        }
         let mut series = self.newest_series();
         series.retain(|series| series.suspect().is_none());
         let loss = |beside: &Series| {

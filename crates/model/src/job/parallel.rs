@@ -42,6 +42,11 @@ impl Schedule {
         !matches!(self, Self::Gpipe | Self::OneFOneB | Self::Interleaved)
     }
 
+    /// Whether weight gradients are put off as far as memory allows, so that the order depends on sizes.
+    pub const fn defers_by_memory(self) -> bool {
+        matches!(self, Self::Zb1p | Self::Zb2p)
+    }
+
     /// The rank that holds a stage. DualPipe holds a second copy on the mirror rank.
     pub const fn rank_of(self, stage: usize, ranks: usize) -> usize {
         if self.is_v_shaped() && stage >= ranks { 2 * ranks - 1 - stage } else { stage % ranks }

@@ -138,7 +138,6 @@ impl Layout {
         let split_by =
             |parallel: &Parallel| split_layers(model.num_layers, parallel, self.schedule, self.pp, self.vpp);
         let by_rank = Parallel { stage_layers: Some(self.rank_layers()), ..Parallel::default() };
-        let is_uneven = self.chunk_layers.iter().any(|&layers| layers != self.chunk_layers[0]);
         let needs_chunks = split_by(&by_rank).as_ref() != Ok(&self.chunk_layers);
         Parallel {
             tp: Some(self.tp),
@@ -152,7 +151,7 @@ impl Layout {
             shard_size: (self.shard_size != self.dp * self.cp).then_some(self.shard_size),
             reshard_after_forward: (self.sharding == Sharding::Fsdp).then_some(self.reshard_after_forward),
             schedule: Some(self.schedule),
-            stage_layers: by_rank.stage_layers.filter(|_| is_uneven),
+            stage_layers: by_rank.stage_layers.filter(|_| self.has_uneven_chunks()),
             chunk_layers: needs_chunks.then(|| self.chunk_layers.clone()),
             overlap_dp: Some(self.overlap_dp),
             overlap_tp: Some(self.overlap_tp),
@@ -161,6 +160,10 @@ impl Layout {
             cp_exchange: (self.cp > 1).then_some(self.cp_exchange),
             dp_bucket_mb: self.dp_bucket_mb,
         }
+    }
+
+    pub fn has_uneven_chunks(&self) -> bool {
+        self.chunk_layers.iter().any(|&layers| layers != self.chunk_layers[0])
     }
 
     /// Layers on each pipeline rank, without DualPipe's second copy.

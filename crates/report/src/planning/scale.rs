@@ -1,13 +1,12 @@
 //! The answer of `scale`.
 
+use flopcast_core::units::DAY_S;
 use flopcast_sim::planning::scale::{Bottleneck, RunTotals};
 use flopcast_sim::planning::{ScalePoint, ScaleResult};
 
 use super::search::gib;
 use crate::text::{Table, Tone, blocks, format, heading, note, verdict, warnings};
 use crate::training::summary::part_name;
-
-const DAY_S: f64 = 86_400.0;
 
 pub fn text(result: &ScaleResult) -> String {
     let (tone, sentence) = summary(result);

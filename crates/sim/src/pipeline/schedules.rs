@@ -35,10 +35,9 @@ thread_local! {
 impl Pipeline<'_> {
     /// Calls `visit` with each rank's order in turn.
     pub(super) fn for_each_order(&self, mut visit: impl FnMut(usize, &Order)) {
-        let reads_bytes = matches!(self.schedule, Schedule::Zb1p | Schedule::Zb2p);
         let outline = Some((self.schedule, self.ranks, self.stages.len(), self.micro_batches));
         let (known, mut orders) = LATEST.take();
-        if reads_bytes || known != outline {
+        if self.schedule.defers_by_memory() || known != outline {
             orders.resize_with(self.ranks, Order::default);
             self.write_orders(&mut orders);
         }

@@ -38,7 +38,6 @@ impl LayoutSummary {
         let (layout, workload) = (&plan.layout, &plan.workload);
         let listed_layers = workload.recompute_layer_ids.as_ref().map(|ids| ids.len() as u64);
         let chunks = &layout.chunk_layers;
-        let is_uneven = chunks.iter().any(|&layers| layers != chunks[0]);
         Self {
             tp: layout.tp,
             pp: layout.pp,
@@ -51,7 +50,7 @@ impl LayoutSummary {
             sharding: layout.sharding,
             shard_size: (layout.shard_size != layout.dp * layout.cp).then_some(layout.shard_size),
             schedule: layout.schedule,
-            end_layers: is_uneven.then(|| [chunks[0], chunks[chunks.len() - 1]]),
+            end_layers: layout.has_uneven_chunks().then(|| [chunks[0], chunks[chunks.len() - 1]]),
             micro_batch_size: workload.micro_batch_size,
             recompute: workload.recompute,
             recompute_num_layers: listed_layers.or(workload.recompute_num_layers),

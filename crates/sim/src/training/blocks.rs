@@ -105,7 +105,7 @@ fn price(block: Block, pricing: Pricing) -> PricedBlock {
         |by_work: &[Breakdown]| by_work[..Work::PerStep as usize].iter().map(Breakdown::total_s).sum::<f64>();
     let mut experts_s = 0.0;
     for (operator, prices) in block.operators.iter().zip(&prices) {
-        let before_s = if operator.module == Module::Experts { Some(passes_s(&by_work)) } else { None };
+        let before_s = (operator.module == Module::Experts).then(|| passes_s(&by_work));
         for work in Work::ALL {
             let calls = operator.calls.iter().zip(prices).filter(|(call, _)| call.work == work);
             let times = calls.map(|(call, price)| (call.route, call.count as f64 * price.at_duty(duty)));

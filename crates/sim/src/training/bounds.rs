@@ -73,7 +73,7 @@ impl Step<'_> {
     /// The most memory that recomputing fewer layers could save. zb1p and zb2p fill the room that
     /// recomputation frees with whole deferred weight gradients, so their peak can rise by one of those.
     pub fn deferral_bytes(&self) -> f64 {
-        let defers = matches!(self.plan().layout.schedule, Schedule::Zb1p | Schedule::Zb2p);
+        let defers = self.plan().layout.schedule.defers_by_memory();
         let largest = self.stages.iter().map(|stage| stage.weight_grad_bytes).fold(0.0, f64::max);
         if defers { largest * self.pricing.calibration.activations } else { 0.0 }
     }

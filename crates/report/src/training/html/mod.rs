@@ -5,7 +5,7 @@ mod pipeline;
 #[cfg(test)]
 mod tests;
 
-use flopcast_core::units::{GIB, TERA};
+use flopcast_core::units::{DAY_S, GIB, TERA};
 use flopcast_sim::planning::what_if::WhatIf;
 use flopcast_sim::training::{MemoryReport, Part, Projection, Step};
 
@@ -58,7 +58,7 @@ fn verdict(projection: &Projection) -> (Tone, String) {
     let (margin, step) =
         (format::gib(report.margin_gib.abs() * GIB), format::duration(projection.step_time_s));
     let close = if report.close { ", a margin within the model's error" } else { "" };
-    let tokens_per_day = projection.tokens_per_s_per_gpu * projection.job.cluster.gpus as f64 * 86_400.0;
+    let tokens_per_day = projection.tokens_per_s_per_gpu * projection.job.cluster.gpus as f64 * DAY_S;
     let sentence = if report.fits {
         let [used, capacity] =
             [report.peak_reserved_gib, report.capacity_gib].map(|gib| format::gib(gib * GIB));

@@ -1,11 +1,10 @@
 //! From speeds to efficiencies, days, energy and cost.
 
 use flopcast_core::InputError;
+use flopcast_core::units::{DAY_S, HOUR_S};
 
 use super::{Convergence, Failures, RunTotals, ScalePoint};
 
-const HOUR_S: f64 = 3600.0;
-const DAY_S: f64 = 24.0 * HOUR_S;
 /// Below this a run is taken never to end.
 const MIN_GOODPUT: f64 = 1e-3;
 pub const MAX_PRICE_USD: f64 = 1e6;

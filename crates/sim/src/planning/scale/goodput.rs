@@ -1,6 +1,6 @@
 //! The time that checkpoints and failures take from a run.
 
-const HOUR_S: f64 = 3600.0;
+use flopcast_core::units::HOUR_S;
 
 /// GPUs fail independently at a constant rate, and any failure sends the job back to its last checkpoint.
 #[derive(Debug, Clone, Copy, PartialEq)]
